@@ -40,6 +40,8 @@ spec:
                 letters, digits and hyphens
             - rule: "size(self.metadata.name) <= (self.spec.workload == 'Job' ? 50 : 42)"
               message: the name can have 50 characters at most, or 42 with a LeaderWorkerSet
+            - rule: "!has(self.spec.groups) || size(self.metadata.name) <= 48"
+              message: the name of a session with groups can have 48 characters at most
           properties:
             apiVersion: {type: string}
             kind: {type: string}
@@ -57,8 +59,10 @@ spec:
                   message: container must name one of the template's containers
                   fieldPath: .container
                 - rule: >-
-                    self.allowHostNetwork || !has(self.template.spec.hostNetwork)
-                    || !self.template.spec.hostNetwork
+                    self.allowHostNetwork || (
+                      !(has(self.template.spec.hostNetwork) && self.template.spec.hostNetwork)
+                      && !(has(self.groups) && self.groups.exists(g,
+                        has(g.template.spec.hostNetwork) && g.template.spec.hostNetwork)))
                   message: >-
                     with hostNetwork, anything on the node could run code in this pod through the
                     debugger; set allowHostNetwork to accept that
@@ -68,7 +72,21 @@ spec:
                     && has(self.ranks) == has(oldSelf.ranks)
                     && has(self.queue) == has(oldSelf.queue)
                     && has(self.evidence) == has(oldSelf.evidence)
-                  message: container, ranks, queue and evidence cannot change; create a new session
+                    && has(self.groups) == has(oldSelf.groups)
+                  message: >-
+                    container, groups, ranks, queue and evidence cannot change; create a new session
+                - rule: >-
+                    !has(self.groups) || (
+                      self.groups.map(g, g.firstHost).isSorted()
+                      && self.groups.all(g, g.firstHost < self.hosts
+                        && self.groups.exists_one(other, other.firstHost == g.firstHost)))
+                  message: each group's firstHost must be above the last one's, and below hosts
+                  fieldPath: .groups
+                - rule: >-
+                    !has(self.groups) || self.workload == 'Job'
+                    || (size(self.groups) == 1 && self.groups[0].firstHost == 1)
+                  message: a LeaderWorkerSet has one group, its workers, whose firstHost is 1
+                  fieldPath: .groups
               properties:
                 template:
                   description: >-
@@ -80,7 +98,7 @@ spec:
                   x-kubernetes-validations: &immutable
                     - rule: self == oldSelf
                       message: this field cannot change; create a new session
-                  properties:
+                  properties: &template
                     metadata:
                       description: Labels and annotations of the pods.
                       type: object
@@ -143,6 +161,36 @@ spec:
                   minimum: 1
                   maximum: 1024
                   x-kubernetes-validations: *immutable
+                groups:
+                  description: >-
+                    Hosts whose pod is not `template`, such as the workers of a leader. Each group
+                    reaches from its firstHost to the next group's, and is a Job of its own.
+                  type: array
+                  minItems: 1
+                  maxItems: 15
+                  x-kubernetes-validations: *immutable
+                  items:
+                    type: object
+                    required: [firstHost, template]
+                    x-kubernetes-validations:
+                      - rule: >-
+                          !has(self.container)
+                          || self.template.spec.containers.exists(c, c.name == self.container)
+                        message: container must name one of the template's containers
+                    properties:
+                      firstHost:
+                        description: The number of its first host.
+                        type: integer
+                        minimum: 1
+                      container:
+                        description: As spec.container.
+                        type: string
+                        maxLength: 63
+                      template:
+                        description: As spec.template.
+                        type: object
+                        required: [spec]
+                        properties: *template
                 workload:
                   description: What makes the pods. A Job is Indexed, with a headless Service.
                   type: string
@@ -357,8 +405,8 @@ spec:
                 conditions:
                   description: >-
                     Ready, Reconciling and Stalled follow kstatus. Attached is true while an editor
-                    is, Finished in a final phase, and StacksUnchanged after three periodic dumps
-                    in which no rank has moved.
+                    is, Finished in a final phase, Blocked while something known keeps the run from
+                    starting, and StacksUnchanged after three dumps in which no rank has moved.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

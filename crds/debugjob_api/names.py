@@ -14,14 +14,29 @@ RUN_LABEL = f"{GROUP}/run"
 FORMAT_LABEL = f"{GROUP}/format"
 CHECKOUT_ANNOTATION = f"{GROUP}/checkout"
 REQUIREMENTS_ANNOTATION = f"{GROUP}/requirements-file"
+COMMIT_ANNOTATION = f"{GROUP}/commit"
+FIRST_HOST_ANNOTATION = f"{GROUP}/first-host"
+COPY_OF_ANNOTATION = f"{GROUP}/copy-of"
 DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
+
+BLOCKED_CONDITION = "Blocked"
 
 SAVED_LOGS_FORMAT = "logs-1"
 OUTCOME_KEY = "outcome"
 
 # What is left of a 63-character host name, or of a LeaderWorkerSet's 50, after our suffixes.
 LONGEST_NAME = {JOB: 50, LEADER_WORKER_SET: 42}
+LONGEST_NAME_WITH_GROUPS = 48
 MOST_HOSTS = 1024
+MOST_GROUPS = 16
+
+# In every container, for templates that name their peers: a new run may have a new workload.
+WORKLOAD_VARIABLE = "DEBUGJOB_WORKLOAD"
+
+# Names that are other projects'.
+JOB_INDEX = "batch.kubernetes.io/job-completion-index"
+WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 
 def workload_name(session: str, run: int) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from debugjob_api import names
+from debugjob_api.host_groups import HostGroup, group_of, host_groups
 from debugjob_api.protocol.durations import MAX_SECONDS, parse_duration
 from debugjob_api.protocol.messages import Json
 from debugjob_api.status import FINAL_PHASES, Phase, PodStatus, Status
@@ -73,13 +74,21 @@ class Session:
         return self.time_of("warmUntil") is not None
 
     @property
+    def groups(self) -> list[HostGroup]:
+        return host_groups(self.spec)
+
+    @property
     def container(self) -> Json:
-        """The template's container that is debugged."""
-        template = self.spec["template"]
-        annotations = template.get("metadata", {}).get("annotations", {})
-        name = self.spec.get("container") or annotations.get(names.DEFAULT_CONTAINER_ANNOTATION)
-        containers: list[Json] = template["spec"]["containers"]
-        return next((each for each in containers if each["name"] == name), containers[0])
+        """The container that is debugged on host 0."""
+        return self.container_of(0)
+
+    def container_of(self, host: int) -> Json:
+        return group_of(self.groups, host).container
+
+    @property
+    def needs_host_names(self) -> bool:
+        """In DNS. A copy of a single pod may dial itself by name."""
+        return self.hosts > 1 or f"$({names.WORKLOAD_VARIABLE})" in str(self.spec["template"])
 
     @property
     def command(self) -> list[str]:
@@ -89,7 +98,7 @@ class Session:
 
     @property
     def agent_port(self) -> int:
-        if not self.spec["template"]["spec"].get("hostNetwork"):
+        if not any(group.template["spec"].get("hostNetwork") for group in self.groups):
             return _AGENT_PORT
         # Sessions on one node share its loopback.
         return _AGENT_PORT + 1 + (int(self.uid[:8], 16) + self.workload_run) % 10000

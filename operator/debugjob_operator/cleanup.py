@@ -13,7 +13,7 @@ from debugjob_api.protocol.messages import Json
 from debugjob_api.session import Session
 from debugjob_operator.observed import Observed
 from debugjob_operator.policy import leftovers
-from debugjob_operator.policy.pod_facts import host_of
+from debugjob_operator.policy.pod_facts import host_of, main_name
 
 _ALL_LOGS_BYTES = 700 * 2**10  # A ConfigMap holds 1 MiB.
 _LOG_LINES = 5000
@@ -33,11 +33,12 @@ class Cleanup:
             return
         if leftovers.is_due_for_deletion(session, now):
             await self._cluster.delete(SESSIONS, session.body)
-        elif observed.workload and leftovers.must_delete_workload(session, observed, now):
+        elif observed.workloads and leftovers.must_delete_workload(session, observed, now):
             recorded = {pod["uid"] for pod in session.pods}  # Not a replacement of the same name.
             pods = [pod for pod in observed.pods if pod["metadata"]["uid"] in recorded]
-            await self._save_logs(session, observed.workload, pods)
-            await self._cluster.delete(kind, observed.workload)
+            await self._save_logs(session, observed.workloads[0], pods)
+            for workload in observed.workloads:
+                await self._cluster.delete(kind, workload)
         else:
             for pod in leftovers.pods_to_stop(session, observed, now):
                 # Unlike deletion, this leaves the logs.
@@ -47,9 +48,7 @@ class Cleanup:
     async def _save_logs(self, session: Session, workload: Json, candidates: list[Json]) -> None:
         run = workload["metadata"]["labels"][names.RUN_LABEL]
         pods = [pod for pod in candidates if pod["metadata"]["labels"].get(names.RUN_LABEL) == run]
-        tails = await asyncio.gather(
-            *(self._tail(session, pod["metadata"]["name"]) for pod in pods)
-        )
+        tails = await asyncio.gather(*(self._tail(session, pod) for pod in pods))
         if not any(tails):
             return
         metadata = session.owned_metadata(
@@ -66,9 +65,9 @@ class Cleanup:
             if error.status != 409:
                 logging.getLogger("debugjob").warning("%s: logs not saved: %s", session.name, error)
 
-    async def _tail(self, session: Session, pod: str) -> bytes:
-        path = PODS.path(session.namespace, pod, "log")
-        params = {"container": session.container["name"], "tailLines": str(_LOG_LINES)}
+    async def _tail(self, session: Session, pod: Json) -> bytes:
+        path = PODS.path(session.namespace, pod["metadata"]["name"], "log")
+        params = {"container": main_name(session, pod), "tailLines": str(_LOG_LINES)}
         share, tail = _ALL_LOGS_BYTES // session.hosts, b""
         with suppress(ClusterError, TimeoutError):
             async with asyncio.timeout(_LOG_SECONDS):

@@ -11,7 +11,7 @@ from debugjob_api.session import Session
 from debugjob_api.status import PodState, PodStatus
 from debugjob_operator.observed import Observed
 from debugjob_operator.policy.orders import orders_for
-from debugjob_operator.policy.pod_facts import may_have_agent
+from debugjob_operator.policy.pod_facts import main_name, may_have_agent
 from debugjob_operator.settings import Settings
 
 _ANSWER_SECONDS = 15
@@ -19,8 +19,11 @@ _ANSWER_SECONDS = 15
 
 def reachable_pods(session: Session, observed: Observed) -> list[PodStatus]:
     """Only pods that status has recorded: a replacement is never told to start."""
-    container = session.container["name"]
-    alive = {pod["metadata"]["uid"] for pod in observed.pods if may_have_agent(pod, container)}
+    alive = {
+        pod["metadata"]["uid"]
+        for pod in observed.pods
+        if may_have_agent(pod, main_name(session, pod))
+    }
     return [pod for pod in session.pods if pod["uid"] in alive and pod["state"] != PodState.LOST]
 
 

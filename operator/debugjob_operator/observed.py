@@ -19,7 +19,7 @@ class Refusal:
 @dataclass(frozen=True)
 class Observed:
     session: Session
-    workload: Json | None = None
+    workloads: list[Json] = field(default_factory=list)  # One, or a Job for each group of hosts.
     earlier_workloads: list[Json] = field(default_factory=list)
     refusal: Refusal | None = None
     pods: list[Json] = field(default_factory=list)
@@ -31,3 +31,13 @@ class Observed:
     problems: dict[str, str] = field(default_factory=dict)
     # About whatever is holding up the start, oldest first.
     events: list[Json] = field(default_factory=list)
+
+    @property
+    def workload(self) -> Json | None:
+        """The one that status records."""
+        name = self.session.workload_name
+        return next((each for each in self.workloads if each["metadata"]["name"] == name), None)
+
+    @property
+    def is_suspended(self) -> bool:
+        return any(each["spec"].get("suspend") for each in self.workloads)

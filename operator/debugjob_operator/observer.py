@@ -10,6 +10,7 @@ from debugjob_api.cluster.agent_links import AgentLinks
 from debugjob_api.cluster.client import Cluster
 from debugjob_api.cluster.errors import ApiError
 from debugjob_api.cluster.kinds import EVENTS, PODS, SESSIONS, WORKLOADS
+from debugjob_api.host_groups import group_of
 from debugjob_api.protocol.messages import Json
 from debugjob_api.session import Session
 from debugjob_api.status import Phase, PodState
@@ -79,7 +80,7 @@ class Observer:
         reports = {link.uid: read_report(link.state) for link in links if link.connection}
         return Observed(
             session=session,
-            workload=next((each for each in self._workloads if is_current(each)), None),
+            workloads=[each for each in self._workloads if is_current(each)],
             earlier_workloads=[each for each in self._workloads if not is_current(each)],
             pods=[pod for pod in self._pods if is_current(pod)],
             earlier_pods=[pod for pod in self._pods if not is_current(pod)],
@@ -126,9 +127,7 @@ class Observer:
         session = self.session
         slow = [p for p in session.pods if p["state"] in (PodState.PENDING, PodState.STARTING)]
         if len(session.pods) < session.hosts:
-            # The StatefulSets of a LeaderWorkerSet are called NAME and NAME-0.
-            has_leader = session.pods and session.spec["workload"] == names.LEADER_WORKER_SET
-            subject = f"involvedObject.name={session.workload_name}{'-0' if has_leader else ''}"
+            subject = f"involvedObject.name={_maker_of_missing_pod(session)}"
             subject += ",involvedObject.kind!=Pod,type=Warning"
         elif slow:
             subject = f"involvedObject.uid={slow[0]['uid']}"
@@ -136,3 +135,10 @@ class Observer:
             return []
         found = await self._cluster.list(EVENTS, session.namespace, fieldSelector=subject)
         return sorted(found, key=lambda event: int(event["metadata"]["resourceVersion"]))
+
+
+def _maker_of_missing_pod(session: Session) -> str:
+    host = min(set(range(session.hosts)) - {pod["host"] for pod in session.pods})
+    if session.spec["workload"] == names.JOB:
+        return group_of(session.groups, host).job_name(session.workload_name)
+    return session.workload_name + ("-0" if host else "")  # A LeaderWorkerSet's StatefulSets.

@@ -11,7 +11,7 @@ from debugjob_api.cluster.errors import ApiError
 from debugjob_api.cluster.kinds import SERVICES, WORKLOADS, Kind
 from debugjob_api.protocol.messages import Json
 from debugjob_api.session import Session
-from debugjob_operator.manifests.workloads import headless_service, workload_manifest
+from debugjob_operator.manifests.workloads import headless_service, workload_manifests
 from debugjob_operator.observed import Observed, Refusal
 from debugjob_operator.settings import Settings
 
@@ -24,31 +24,34 @@ class _Refused(Exception):
 async def create_workload(
     cluster: Cluster, observed: Observed, settings: Settings, now: float
 ) -> Observed:
-    session = observed.session
+    session, created = observed.session, []
+    kind = WORKLOADS[session.spec["workload"]]
     try:
-        manifest = _manifest(session, settings, now)
-        if session.hosts > 1 and session.spec["workload"] == names.JOB:
+        manifests = _manifests(session, settings, now)
+        if session.needs_host_names and session.spec["workload"] == names.JOB:
             await _create(cluster, session, SERVICES, headless_service(session))
-        workload = await _create(cluster, session, WORKLOADS[session.spec["workload"]], manifest)
+        for manifest in reversed(manifests):  # The first is the one whose existence is recorded.
+            created.append(await _create(cluster, session, kind, manifest))
     except _Refused as refused:
-        return replace(observed, refusal=refused.refusal)
-    return replace(observed, workload=workload)
+        return replace(observed, workloads=created, refusal=refused.refusal)
+    return replace(observed, workloads=created)
 
 
-def _manifest(session: Session, settings: Settings, now: float) -> Json:
+def _manifests(session: Session, settings: Settings, now: float) -> list[Json]:
     if session.namespace == settings.own_namespace:
         raise _Refused(
             "ForbiddenNamespace",
             "a session in the operator's namespace could use the operator's rights; use another",
         )
-    if not session.command:
-        raise _Refused(
-            "NoCommand",
-            f"the container {session.container['name']} has no command, and the image's entry "
-            "point is not visible from the cluster; set spec.command",
-        )
+    for container in (group.container for group in session.groups):
+        if not (session.spec.get("command") or container.get("command") or container.get("args")):
+            raise _Refused(
+                "NoCommand",
+                f"the container {container['name']} has no command, and the image's entry "
+                "point is not visible from the cluster; set spec.command",
+            )
     try:
-        return workload_manifest(session, settings, now)
+        return workload_manifests(session, settings, now)
     except (AttributeError, KeyError, TypeError) as error:  # The schema leaves most of it open.
         raise _Refused("InvalidTemplate", f"spec.template is malformed: {error!r}") from error
 

@@ -23,6 +23,7 @@ class Answer:
     host: int
     result: Json | None
     problem: str = ""
+    code: str = ""  # Of a refusal.
 
 
 @asynccontextmanager
@@ -46,7 +47,8 @@ async def ask_all(links: AgentLinks, op: str, args: Json, seconds: float) -> lis
         try:
             reply = await asyncio.wait_for(link.call(op, args), seconds)
         except (Disconnected, Refused, TimeoutError) as error:
-            return Answer(link.host, None, str(error) or f"no answer in {seconds:g} s")
+            problem = str(error) or f"no answer in {seconds:g} s"
+            return Answer(link.host, None, problem, getattr(error, "code", ""))
         return Answer(link.host, reply.result)
 
     return sorted(await asyncio.gather(*map(ask, links)), key=lambda answer: answer.host)

@@ -13,6 +13,7 @@ from debugjob_api.cluster.client import Cluster, connect
 from debugjob_api.cluster.errors import ApiError, ClusterError, ConfigError, CredentialsError
 from debugjob_api.cluster.login import Target
 
+USER_ROLE = "debugjob-user"
 INSTALL = "Ask your platform team to install the chart: see docs/install.md in kubectl-debugjob."
 _FORBIDDEN = re.compile(r'cannot (\w+) resource "([^"]+)"(?:.* in the namespace "([^"]+)")?')
 
@@ -53,11 +54,13 @@ def explain(error: ClusterError) -> DebugJobError:
     return DebugJobError(f"the cluster refused: {error}", advice)
 
 
-def missing_rights(rights: list[str], namespace: str | None) -> DebugJobError:
+def missing_rights(
+    rights: list[str], namespace: str | None, role: str = USER_ROLE
+) -> DebugJobError:
     where = f"in the namespace {namespace}" if namespace else "across namespaces"
     return DebugJobError(
         f"you may not {', '.join(rights)} {where}",
-        "Ask your platform team to bind the ClusterRole debugjob-user to you, or use -n.",
+        f"Ask your platform team to bind the ClusterRole {role} to you, or use -n.",
     )
 
 

@@ -14,7 +14,7 @@ from debugjob.following.supply import Supplier
 from debugjob.sessions import find_session
 from debugjob.source.import_roots import find_import_roots
 from debugjob.source.project import Project
-from debugjob.source.shipment import Shipment, checkout_id, surveyed
+from debugjob.source.shipment import Shipment, checkout_id, origin_of, surveyed
 from debugjob.submit import local_checks, values
 from debugjob.submit.requirements import read_requirements
 from debugjob_api import names
@@ -83,7 +83,7 @@ def _changes(
     session: Session, project: Project, shipment: Shipment | None, request: RerunRequest
 ) -> Json:
     spec: Json = {"run": session.run + 1, "timeouts": {}}
-    annotations = {}
+    annotations: dict[str, str] = {}
     if request.command:
         spec["command"] = [values.unicode_text("the command", word) for word in request.command]
     if request.keep_warm is not None:
@@ -92,7 +92,7 @@ def _changes(
         spec["timeouts"]["session"] = None
     if shipment:
         spec["source"] = shipment.as_source()
-        annotations[names.CHECKOUT_ANNOTATION] = checkout_id(project)
+        annotations |= origin_of(project)
     known = session.annotation(names.REQUIREMENTS_ANNOTATION)
     if file := request.requirements or (known and _file_of_project(project, known)):
         spec["requirements"] = read_requirements(file, project)

@@ -1,6 +1,7 @@
 """Our own words go to standard error, so that standard output is the program's or the report's."""
 
 import contextlib
+import signal
 import sys
 
 
@@ -19,6 +20,21 @@ def warn(message: str, *more: str) -> None:
 
 def fail(message: str, *more: str) -> None:
     _write("error: ", "31", message, more)
+
+
+def confirm(question: str) -> bool:
+    """No, where there is nobody to ask."""
+    if not (sys.stdin and sys.stdin.isatty()):
+        return False
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    # The event loop's handler could not run while this waits.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+    except KeyboardInterrupt:
+        return False
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _write(prefix: str, colour: str, message: str, more: tuple[str, ...]) -> None:

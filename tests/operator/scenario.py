@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import yaml
 
+from debugjob_api.names import JOB_INDEX
 from debugjob_api.session import Session
 from debugjob_api.times import format_time
 from debugjob_operator.observed import Observed
 from debugjob_operator.policy.decide import decide
 from debugjob_operator.policy.orders import orders_for
-from debugjob_operator.policy.pod_facts import JOB_INDEX
 from debugjob_operator.reports import Report
 from debugjob_operator.settings import Settings
 from tests.cluster.paths import REPO
@@ -68,7 +68,7 @@ class Scenario:
         self.session = session_of(**spec)
         self.now = START
         self.workload = {
-            "metadata": {"uid": "w", "creationTimestamp": format_time(START)},
+            "metadata": {"name": "job-run1", "uid": "w", "creationTimestamp": format_time(START)},
             "spec": {},
         }
         self.pods = [pod_of(host) for host in range(self.session.hosts)]
@@ -76,7 +76,8 @@ class Scenario:
 
     @property
     def observed(self):
-        return Observed(self.session, self.workload, pods=self.pods, reports=self.reports)
+        workloads = [self.workload] if self.workload else []
+        return Observed(self.session, workloads, pods=self.pods, reports=self.reports)
 
     @property
     def orders(self):

@@ -1,11 +1,11 @@
 import copy
 
-from debugjob_operator.manifests.workloads import workload_manifest
+from debugjob_operator.manifests.workloads import workload_manifests
 from tests.operator.scenario import SETTINGS, START, session_of
 
 
 def pod_of(session):
-    spec = workload_manifest(session, SETTINGS, START)["spec"]
+    spec = workload_manifests(session, SETTINGS, START)[0]["spec"]
     return (spec.get("template") or spec["leaderWorkerTemplate"]["workerTemplate"])["spec"]
 
 

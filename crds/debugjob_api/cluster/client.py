@@ -6,7 +6,7 @@ know, and cannot forward a port from asyncio.
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, cast
 
@@ -41,7 +41,12 @@ class Cluster:
 
     async def list(self, kind: Kind, namespace: str | None, **selectors: str) -> list[Json]:
         listing = await self.request("GET", kind.path(namespace), params=selectors)
-        return cast("list[Json]", listing["items"])
+        # The items of a built-in kind do not say what they are.
+        of_kind = {
+            "apiVersion": listing["apiVersion"],
+            "kind": listing["kind"].removesuffix("List"),
+        }
+        return [{**of_kind, **item} for item in listing["items"] or []]
 
     async def create(self, kind: Kind, body: Json, **options: str) -> Json:
         namespace = body.get("metadata", {}).get("namespace")
@@ -49,6 +54,11 @@ class Cluster:
 
     async def patch(self, kind: Kind, namespace: str, name: str, changes: Json) -> Json:
         return await self.request("PATCH", kind.path(namespace, name), changes)
+
+    async def merge_by_name(self, path: str, changes: Json) -> None:
+        """A patch that adds to a built-in kind's lists, where `patch` would replace them."""
+        with self._network_errors():
+            (await self._send("PATCH", path, changes, None, _REQUEST, "strategic-merge")).release()
 
     async def replace_status(self, kind: Kind, body: Json) -> Json:
         """Fails with a conflict if the object has changed since `body` was read."""
@@ -85,7 +95,7 @@ class Cluster:
                     yield chunk
 
     async def websocket(
-        self, path: str, params: dict[str, str], protocol: str
+        self, path: str, params: Sequence[tuple[str, str]], protocol: str
     ) -> aiohttp.ClientWebSocketResponse:
         with self._network_errors():
             try:
@@ -110,8 +120,11 @@ class Cluster:
         body: Json | None,
         params: dict[str, str] | None,
         timeout: aiohttp.ClientTimeout,
+        patch: str = "merge",
     ) -> aiohttp.ClientResponse:
-        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        content_type = (
+            f"application/{patch}-patch+json" if method == "PATCH" else "application/json"
+        )
         for is_retry in (False, True):
             if is_retry:
                 await self._log_in_again()

@@ -31,9 +31,9 @@ class Login:
         self._settings = Configuration()
         files = target.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
         if any(os.path.exists(os.path.expanduser(file)) for file in files.split(os.pathsep)):
-            namespace = _load_kubeconfig(files, target.context, self._settings)
+            self.context, namespace = _load_kubeconfig(files, target.context, self._settings)
         elif not (target.kubeconfig or target.context) and _is_in_pod():
-            namespace = _load_service_account(self._settings)
+            self.context, namespace = "in-cluster", _load_service_account(self._settings)
         else:
             raise ConfigError(f"there is no kubeconfig at {files}")
         self.namespace = target.namespace or namespace
@@ -77,7 +77,7 @@ def _load_service_account(settings: Any) -> str:
     return (_SERVICE_ACCOUNT / "namespace").read_text().strip()
 
 
-def _load_kubeconfig(files: str, context: str | None, settings: Any) -> str:
+def _load_kubeconfig(files: str, context: str | None, settings: Any) -> tuple[str, str]:
     from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
     try:
@@ -101,7 +101,7 @@ def _load_kubeconfig(files: str, context: str | None, settings: Any) -> str:
         raise ConfigError(f"the kubeconfig {files} cannot be used: {reason}") from error
     if not settings.host.startswith(("https://", "http://")) or settings.host == "http://localhost":
         raise ConfigError(f"the context {chosen!r} in {files} names no API server")
-    return str(loader.current_context["context"].get("namespace") or "default")
+    return str(chosen), str(loader.current_context["context"].get("namespace") or "default")
 
 
 @contextmanager

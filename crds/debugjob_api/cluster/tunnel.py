@@ -18,7 +18,7 @@ class Tunnel:
     @classmethod
     async def open(cls, cluster: Cluster, namespace: str, pod: str, port: int) -> "Tunnel":
         path = PODS.path(namespace, pod, "portforward")
-        return cls(await cluster.websocket(path, {"ports": str(port)}, "v4.channel.k8s.io"))
+        return cls(await cluster.websocket(path, [("ports", str(port))], "v4.channel.k8s.io"))
 
     async def readexactly(self, count: int) -> bytes:
         while len(self._received) < count:

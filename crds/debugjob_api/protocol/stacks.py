@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from typing import Literal, TypedDict
 
 from debugjob_api.protocol.messages import SOURCE_ROOT, Incident, Result
 
 DUMP_FORMAT = "debugjob-dump-1"
 EVIDENCE_FORMAT = "debugjob-evidence-1"
+
+
+RankState = Literal["running", "at-gate", "paused", "crashed", "exited", "not-answering"]
 
 
 class _Place(TypedDict):
@@ -39,7 +43,7 @@ class _Rank(TypedDict):
     pid: int
     host: int
     time: float
-    state: Literal["running", "at-gate", "paused", "crashed", "exited", "not-answering"]
+    state: RankState
     threads: list[Thread]
     cpu: float  # Cores that it and its children have used lately.
     quiet: float  # Seconds since it last printed.
@@ -73,6 +77,21 @@ class Evidence(TypedDict):
     incidents: list[Incident]
     dumps: list[Dump]  # Oldest first.
     output: str
+
+
+def blank_sample(rank: int, pid: int, host: int, state: RankState) -> RankSample:
+    return {
+        "rank": rank,
+        "pid": pid,
+        "host": host,
+        "time": time.time(),
+        "state": state,
+        "threads": [],
+        "cpu": 0,
+        "quiet": 0,
+        "gilHeld": 0,
+        "missing": [],
+    }
 
 
 def outcome_url(folder: str, run: int, host: int) -> str:

@@ -19,3 +19,32 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, patch, delete]
+  # Read the workloads that `run --from` copies, and that `diagnose` and `collect` explain.
+  - apiGroups: [""]
+    resources: [pods, services, events, persistentvolumeclaims]
+    verbs: [get, list]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, controllerrevisions]
+    verbs: [get, list]
+  - apiGroups: [leaderworkerset.x-k8s.io, jobset.x-k8s.io, kubeflow.org, kueue.x-k8s.io]
+    resources: [leaderworkersets, jobsets, pytorchjobs, workloads]
+    verbs: [get, list]
+---
+# Bind it beside debugjob-user, and only to people who may exec into the namespace's pods.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: debugjob-visitor
+  labels: {{- include "debugjob.labels" . | nindent 4 }}
+rules:
+  # Add our container to a job that we did not start, for `stacks` and `attach`.
+  - apiGroups: [""]
+    resources: [pods/ephemeralcontainers]
+    verbs: [patch]
+  # See it start, and see the job end.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [watch]

@@ -4,6 +4,8 @@ import copy
 import json
 
 from debugjob_api import names
+from debugjob_api.host_groups import HostGroup
+from debugjob_api.protocol.host_sums import host_sum
 from debugjob_api.protocol.messages import (
     CONFIG_VARIABLE,
     HOST_VARIABLE,
@@ -17,17 +19,17 @@ from debugjob_api.session import Session
 from debugjob_operator.manifests import init_containers
 from debugjob_operator.manifests.peers import peer_variables
 from debugjob_operator.policy.orders import limits_for
-from debugjob_operator.policy.pod_facts import JOB_INDEX, WORKER_INDEX
 from debugjob_operator.settings import Settings
 
 _OPERATOR_GRACE_SECONDS = 60
+_INDEX_VARIABLE = "DEBUGJOB_INDEX_IN_GROUP"
 _RESULT_FILE = "/dev/termination-log"
 _FATAL_PROBES = ("livenessProbe", "startupProbe")
 
 
-def pod_template(session: Session, settings: Settings, now: float) -> Json:
-    template: Json = copy.deepcopy(session.spec["template"])
-    pod, name = template["spec"], session.container["name"]
+def pod_template(session: Session, group: HostGroup, settings: Settings, now: float) -> Json:
+    template = copy.deepcopy(group.template)
+    pod, name = template["spec"], group.container["name"]
     metadata = template.get("metadata", {})
     template["metadata"] = {
         "labels": metadata.get("labels", {}) | session.labels(),
@@ -35,6 +37,9 @@ def pod_template(session: Session, settings: Settings, now: float) -> Json:
     }
     main = next(container for container in pod["containers"] if container["name"] == name)
 
+    for container in (*pod["containers"], *pod.get("initContainers", [])):
+        if container is not main:
+            _prepend(container, "env", _place_variables(session, group, has_agent=False))
     _prepend(pod, "volumes", _volumes(session))
     pod["initContainers"] = [
         init_containers.install(pod, main, settings.runner_image),
@@ -52,13 +57,25 @@ def pod_template(session: Session, settings: Settings, now: float) -> Json:
     main["terminationMessagePath"] = _RESULT_FILE
     _prepend(main, "volumeMounts", _mounts(session))
     config = _agent_config(session, settings, now)
-    _prepend(main, "env", [*_agent_variables(session, config), *peer_variables(session, main)])
+    _prepend(
+        main,
+        "env",
+        [
+            *_agent_variables(config),
+            *_place_variables(session, group, has_agent=True),
+            *peer_variables(session, main),
+        ],
+    )
     return template
 
 
 def template_adjustments(session: Session) -> list[str]:
     """What `pod_template` takes away, in words."""
-    pod, main = session.spec["template"]["spec"], session.container
+    return [each for group in session.groups for each in _adjustments(group)]
+
+
+def _adjustments(group: HostGroup) -> list[str]:
+    pod, main = group.template["spec"], group.container
     init = pod.get("initContainers")
     removed = [
         f"{probe} of container {container.get('name')}: removed, as it would end a pause"
@@ -126,13 +143,24 @@ def _agent_config(session: Session, settings: Settings, now: float) -> AgentConf
     }
 
 
-def _agent_variables(session: Session, config: AgentConfig) -> list[Json]:
-    is_job = session.spec["workload"] == names.JOB
-    host = (
-        f"metadata.annotations['{JOB_INDEX}']" if is_job else f"metadata.labels['{WORKER_INDEX}']"
-    )
+def _agent_variables(config: AgentConfig) -> list[Json]:
     return [
         {"name": CONFIG_VARIABLE, "value": json.dumps(config).replace("$", "$$")},
-        {"name": HOST_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": host}}},
-        {"name": POD_UID_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
+        _from_field(POD_UID_VARIABLE, "metadata.uid"),
     ]
+
+
+def _place_variables(session: Session, group: HostGroup, has_agent: bool) -> list[Json]:
+    workload = {"name": names.WORKLOAD_VARIABLE, "value": session.workload_name}
+    if session.spec["workload"] != names.JOB:
+        return [workload, _from_field(HOST_VARIABLE, f"metadata.labels['{names.WORKER_INDEX}']")]
+    index = f"metadata.annotations['{names.JOB_INDEX}']"
+    if not group.first:
+        return [workload, _from_field(HOST_VARIABLE, index)]
+    # Kubernetes cannot add, so the agent does.
+    host = {"name": HOST_VARIABLE, "value": host_sum(group.first, f"$({_INDEX_VARIABLE})")}
+    return [workload, _from_field(_INDEX_VARIABLE, index), host] if has_agent else [workload]
+
+
+def _from_field(name: str, path: str) -> Json:
+    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}

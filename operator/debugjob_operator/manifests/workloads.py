@@ -1,37 +1,46 @@
 """The Job or LeaderWorkerSet of one run. Neither may ever run the command a second time."""
 
 from debugjob_api import names
+from debugjob_api.host_groups import HostGroup
 from debugjob_api.protocol.messages import Json
 from debugjob_api.session import Session
 from debugjob_operator.manifests.pod import pod_template
 from debugjob_operator.settings import Settings
 
-_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 _BACKSTOP_SECONDS = 600
 
 
-def workload_manifest(session: Session, settings: Settings, now: float) -> Json:
-    metadata = session.owned_metadata(session.workload_name)
+def workload_manifests(session: Session, settings: Settings, now: float) -> list[Json]:
+    templates = [pod_template(session, group, settings, now) for group in session.groups]
+    if session.spec["workload"] == names.LEADER_WORKER_SET:
+        return [_leader_worker_set(session, templates)]
+    return [
+        _job(session, group, template, settings)
+        for group, template in zip(session.groups, templates, strict=True)
+    ]
+
+
+def _metadata(session: Session, name: str) -> Json:
+    metadata = session.owned_metadata(name)
     if "queue" in session.spec:
-        metadata["labels"][_QUEUE_LABEL] = session.spec["queue"]
-    template = pod_template(session, settings, now)
-    if session.spec["workload"] == names.JOB:
-        return _job(session, metadata, template, settings)
-    return _leader_worker_set(session, metadata, template)
+        metadata["labels"][names.QUEUE_LABEL] = session.spec["queue"]
+    return metadata
 
 
-def _job(session: Session, metadata: Json, template: Json, settings: Settings) -> Json:
+def _job(session: Session, group: HostGroup, template: Json, settings: Settings) -> Json:
+    metadata = _metadata(session, group.job_name(session.workload_name))
+    template["metadata"]["annotations"][names.FIRST_HOST_ANNOTATION] = str(group.first)
     pod = template["spec"]
     pod["restartPolicy"] = "Never"
     # With no operator, the agent still ends itself, but a sidecar would hold the accelerators.
     pod["activeDeadlineSeconds"] = settings.longest_session + _BACKSTOP_SECONDS
-    if session.hosts > 1:
+    if session.needs_host_names:
         pod["subdomain"] = session.workload_name
         pod.pop("hostname", None)
     spec = {
         "completionMode": "Indexed",
-        "completions": session.hosts,
-        "parallelism": session.hosts,
+        "completions": group.count,
+        "parallelism": group.count,
         # With a plain backoffLimit, one failed pod would take its siblings with it.
         "backoffLimitPerIndex": 0,
         "podReplacementPolicy": "Failed",
@@ -40,15 +49,18 @@ def _job(session: Session, metadata: Json, template: Json, settings: Settings) -
     return {"apiVersion": "batch/v1", "kind": names.JOB, "metadata": metadata, "spec": spec}
 
 
-def _leader_worker_set(session: Session, metadata: Json, template: Json) -> Json:
-    template["spec"]["restartPolicy"] = "Always"  # A StatefulSet takes no other.
-    for unsupported in ("activeDeadlineSeconds", "hostname", "subdomain"):
-        template["spec"].pop(unsupported, None)
-    group = {"size": session.hosts, "restartPolicy": "None", "workerTemplate": template}
+def _leader_worker_set(session: Session, templates: list[Json]) -> Json:
+    for template in templates:
+        template["spec"]["restartPolicy"] = "Always"  # A StatefulSet takes no other.
+        for unsupported in ("activeDeadlineSeconds", "hostname", "subdomain"):
+            template["spec"].pop(unsupported, None)
+    group = {"size": session.hosts, "restartPolicy": "None", "workerTemplate": templates[-1]}
+    if len(templates) > 1:
+        group["leaderTemplate"] = templates[0]
     return {
         "apiVersion": "leaderworkerset.x-k8s.io/v1",
         "kind": names.LEADER_WORKER_SET,
-        "metadata": metadata,
+        "metadata": _metadata(session, session.workload_name),
         "spec": {"replicas": 1, "startupPolicy": "LeaderCreated", "leaderWorkerTemplate": group},
     }
 

@@ -19,6 +19,7 @@ from debugjob_operator.policy.phase import live_phase
 from debugjob_operator.policy.pods import pod_statuses
 from debugjob_operator.policy.progress import next_times
 from debugjob_operator.policy.runs import record_warmth
+from debugjob_operator.policy.starting import blocker
 from debugjob_operator.settings import Settings
 
 _MOST_NOTES = 20
@@ -50,7 +51,9 @@ def decide(observed: Observed, settings: Settings, now: float) -> Status:
         record_warmth(status, session, observed.pods, now)
 
     _record_deadline(status, session, settings)
-    status["conditions"] = conditions(status, before.status.get("conditions", []), now)
+    is_starting = not (before.is_finished or session.time_of("started"))
+    obstacle = blocker(observed, now) if is_starting else None
+    status["conditions"] = conditions(status, obstacle, before.status.get("conditions", []), now)
     return status
 
 

@@ -1,5 +1,6 @@
 """Whether a run is over, and with what result."""
 
+from debugjob_api import names
 from debugjob_api.protocol import reasons
 from debugjob_api.protocol.messages import Result
 from debugjob_api.session import Session
@@ -86,6 +87,12 @@ def _workload_failure(session: Session, observed: Observed) -> Result | None:
     if len(session.pods) < session.hosts:
         if (step := step_of_workload(observed)).is_fatal:
             return failure(step.reason, step.message)
-        if observed.workload and observed.workload.get("status", {}).get("failedIndexes"):
+        if recorded and session.spec["workload"] == names.JOB and _lacks_a_job(observed):
+            return failure(reasons.WORKLOAD_DELETED, "a group's Job was deleted")
+        if any(each.get("status", {}).get("failedIndexes") for each in observed.workloads):
             return failure(reasons.POD_LOST, "a pod was removed before it had started")
     return None
+
+
+def _lacks_a_job(observed: Observed) -> bool:
+    return len(observed.workloads) < len(observed.session.groups)

@@ -1,6 +1,7 @@
 """What has to go once a run has finished."""
 
 from debugjob_api import names
+from debugjob_api.objects import is_over
 from debugjob_api.protocol.messages import Json
 from debugjob_api.session import Session
 from debugjob_api.status import FINAL_POD_STATES
@@ -17,11 +18,11 @@ def is_due_for_deletion(session: Session, now: float) -> bool:
 
 def must_delete_workload(session: Session, observed: Observed, now: float) -> bool:
     """A Job whose pods have all run is kept, for their logs. Anything else could still run."""
-    if not observed.workload or "deletionTimestamp" in observed.workload["metadata"]:
+    if all("deletionTimestamp" in each["metadata"] for each in observed.workloads):
         return False
     has_run = (
         session.time_of("started") is not None or session.workload_run < session.run
-    ) and not observed.workload["spec"].get("suspend")
+    ) and not observed.is_suspended
     if session.spec["workload"] == names.JOB and has_run:
         return False
     all_ended = all(pod["state"] in FINAL_POD_STATES for pod in session.pods)
@@ -36,10 +37,10 @@ def pods_to_stop(session: Session, observed: Observed, now: float) -> list[Json]
     return [
         pod["metadata"]
         for pod in observed.pods
-        if not pod_facts.is_over(pod)
+        if not is_over(pod)
         and pod["spec"].get("activeDeadlineSeconds") != 1
         and "deletionTimestamp" not in pod["metadata"]
-        and (is_late or _only_sidecars_run(pod, session.container["name"]))
+        and (is_late or _only_sidecars_run(pod, pod_facts.main_name(session, pod)))
     ]
 
 

@@ -1,20 +1,21 @@
 """Small readings of a pod object."""
 
+from debugjob_api.names import FIRST_HOST_ANNOTATION, JOB_INDEX, WORKER_INDEX
+from debugjob_api.objects import holds, is_over
 from debugjob_api.protocol.messages import Json
-
-JOB_INDEX = "batch.kubernetes.io/job-completion-index"
-WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
+from debugjob_api.session import Session
 
 
 def host_of(pod: Json) -> int | None:
-    metadata = pod["metadata"]
-    index = metadata.get("annotations", {}).get(JOB_INDEX) or metadata["labels"].get(WORKER_INDEX)
-    return int(index) if index and index.isdecimal() else None
+    annotations = pod["metadata"].get("annotations", {})
+    index = annotations.get(JOB_INDEX) or pod["metadata"]["labels"].get(WORKER_INDEX)
+    first = annotations.get(FIRST_HOST_ANNOTATION, "0")
+    return int(first) + int(index) if index and (first + index).isdecimal() else None
 
 
-def condition(pod: Json, kind: str) -> Json:
-    conditions: list[Json] = pod.get("status", {}).get("conditions", [])
-    return next((each for each in conditions if each["type"] == kind), {})
+def main_name(session: Session, pod: Json) -> str:
+    """That of the container which is debugged."""
+    return str(session.container_of(host_of(pod) or 0)["name"])
 
 
 def container_status(pod: Json, name: str) -> Json:
@@ -29,14 +30,10 @@ def termination(pod: Json, name: str) -> Json | None:
     return ended or status.get("state", {}).get("terminated")
 
 
-def is_over(pod: Json) -> bool:
-    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-
-
 def may_have_agent(pod: Json, name: str) -> bool:
     """True a moment before the kubelet reports the container, which saves up to a second."""
     return (
-        condition(pod, "Initialized").get("status") == "True"
+        holds(pod, "Initialized")
         and not is_over(pod)
         and "terminated" not in container_status(pod, name).get("state", {})
     )

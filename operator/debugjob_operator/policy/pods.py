@@ -1,12 +1,13 @@
 """The state of each host, from its pod, its agent, and what status already says."""
 
+from debugjob_api.objects import condition, is_over
 from debugjob_api.protocol import reasons
 from debugjob_api.protocol.messages import Json, Result
 from debugjob_api.status import FINAL_POD_STATES, PodState, PodStatus
 from debugjob_api.times import parse_time
 from debugjob_operator.observed import Observed
 from debugjob_operator.policy import pod_facts
-from debugjob_operator.policy.starting import is_suspended, step_of_pod
+from debugjob_operator.policy.starting import step_of_pod
 from debugjob_operator.reports import Report, read_termination_message, text
 
 WAITING_FOR_SOURCE = "WaitingForSource"
@@ -16,7 +17,7 @@ _AGENT_PATIENCE_SECONDS = 15
 def pod_statuses(observed: Observed, now: float) -> list[PodStatus]:
     session = observed.session
     # Kueue takes back the pods of a Job that it preempts. Before the start, nothing is lost.
-    if is_suspended(observed) and not session.time_of("started"):
+    if observed.is_suspended and not session.time_of("started"):
         return []
     known = {entry["host"]: entry for entry in session.pods}
     for pod in observed.pods if "workload" in session.status and not session.is_finished else []:
@@ -54,7 +55,7 @@ def _next(last: PodStatus, pod: Json | None, observed: Observed, now: float) -> 
 def _result(
     entry: PodStatus, pod: Json | None, is_gone: bool, report: Report | None, observed: Observed
 ) -> Result | None:
-    container = observed.session.container
+    container = observed.session.container_of(entry["host"])
     ended = pod_facts.termination(pod, container["name"]) if pod else None
     own = report.result if report else None
     if ended and (not own or own["reason"] == reasons.CONTAINER_RESTARTED):
@@ -84,12 +85,12 @@ def _failure(reason: str, message: str, code: int | None = None) -> Result:
 def _why_lost(pod: Json | None, is_gone: bool, observed: Observed) -> str | None:
     if pod is None:
         return "is gone; it was deleted while the operator was not watching"
-    disruption, status = pod_facts.condition(pod, "DisruptionTarget"), pod.get("status", {})
+    disruption, status = condition(pod, "DisruptionTarget"), pod.get("status", {})
     is_leaving = is_gone or "deletionTimestamp" in pod["metadata"]
-    if disruption.get("status") == "True" and (is_leaving or pod_facts.is_over(pod)):
+    if disruption.get("status") == "True" and (is_leaving or is_over(pod)):
         return f"was taken away ({disruption.get('reason')}): {text(disruption.get('message'))}"
     if is_leaving:
-        return "was preempted by its queue" if is_suspended(observed) else "was deleted"
+        return "was preempted by its queue" if observed.is_suspended else "was deleted"
     if status.get("phase") == "Failed" and status.get("reason"):
         return f"was ended by its node ({status['reason']}): {text(status.get('message'))}"
     return None
@@ -135,10 +136,10 @@ def _missing_source(report: Report, observed: Observed) -> str | None:
 
 
 def _starting(entry: PodStatus, pod: Json, observed: Observed, now: float) -> PodStatus:
-    step = step_of_pod(pod, observed)
+    step = step_of_pod(pod, observed, now)
     if step.is_fatal:
         return _set(entry, PodState.FAILED, step.reason, step.message)
-    name = observed.session.container["name"]
+    name = observed.session.container_of(entry["host"])["name"]
     running = pod_facts.container_status(pod, name).get("state", {}).get("running")
     problem = observed.problems.get(entry["uid"])
     if running and problem and now - parse_time(running["startedAt"]) > _AGENT_PATIENCE_SECONDS:

@@ -1,5 +1,6 @@
 """From one run to the next: the same pods if they are all still there, else new ones."""
 
+from debugjob_api.objects import is_over
 from debugjob_api.protocol import reasons
 from debugjob_api.protocol.messages import Json
 from debugjob_api.session import Session
@@ -21,7 +22,7 @@ def first_status(session: Session, workloads: list[Json], pods: list[Json]) -> S
     status["earlierRuns"] = [*last.get("earlierRuns", []), _summary(last)][-_MOST_EARLIER_RUNS:]
     workload = last.get("workload")
     exists = any(workload and each["metadata"]["uid"] == workload["uid"] for each in workloads)
-    if workload and exists and _can_reuse(last, pods, session.container["name"]):
+    if workload and exists and _can_reuse(last, pods, session):
         status["workload"] = workload
         status["pods"] = [_waiting_again(entry) for entry in last.get("pods", [])]
         if "attach" in last:
@@ -36,7 +37,7 @@ def record_warmth(status: Status, session: Session, pods: list[Json], now: float
     if "released" in times:
         return
     until = parse_time(times["finished"]) + _warm_seconds(session)
-    if now < until and "started" in times and _are_intact(status, pods, session.container["name"]):
+    if now < until and "started" in times and _are_intact(status, pods, session):
         times["warmUntil"] = format_time(until)
     else:
         times["released"] = format_time(now)
@@ -51,16 +52,16 @@ def _warm_seconds(session: Session) -> int:
     return max(seconds, _AFTER_SYNTAX_ERROR_SECONDS) if is_retry else seconds
 
 
-def _can_reuse(last: Status, pods: list[Json], container: str) -> bool:
-    return "released" not in last.get("times", {}) and _are_intact(last, pods, container)
+def _can_reuse(last: Status, pods: list[Json], session: Session) -> bool:
+    return "released" not in last.get("times", {}) and _are_intact(last, pods, session)
 
 
-def _are_intact(status: Status, pods: list[Json], container: str) -> bool:
+def _are_intact(status: Status, pods: list[Json], session: Session) -> bool:
     alive = {
         pod["metadata"]["uid"]
         for pod in pods
-        if not ("deletionTimestamp" in pod["metadata"] or pod_facts.is_over(pod))
-        and not pod_facts.termination(pod, container)
+        if not ("deletionTimestamp" in pod["metadata"] or is_over(pod))
+        and not pod_facts.termination(pod, pod_facts.main_name(session, pod))
     }
     return all(entry["uid"] in alive for entry in status.get("pods", []))
 

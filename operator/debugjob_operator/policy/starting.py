@@ -1,18 +1,18 @@
-"""Says, in the cluster's own words, what a pod or workload that has not started is waiting for."""
+"""What a pod or workload that has not started is waiting for, by the rules of `diagnose`."""
 
 from dataclasses import dataclass
 
+from debugjob_api.diagnosis import admission, starting
+from debugjob_api.diagnosis.causes import Boundary
+from debugjob_api.diagnosis.finding import Finding
+from debugjob_api.diagnosis.snapshot import Snapshot
+from debugjob_api.objects import container_statuses
 from debugjob_api.protocol.messages import Json
 from debugjob_operator.observed import Observed
-from debugjob_operator.policy.pod_facts import condition
 from debugjob_operator.reports import text
 
 _PULL_ATTEMPTS = 3
-_PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "ImageInspectError", "RegistryUnavailable"}
-_HOPELESS_PULLS = {"InvalidImageName", "ErrImageNeverPull"}
-_NO_SUCH_IMAGE = ("not found", "manifest unknown", "repository does not exist")
-_ROUTINE = {"PodInitializing", "ContainerCreating"}
-_KUEUE_GATE = "kueue.x-k8s.io/admission"
+_HOPELESS = {"PodSecurity", "InvalidPod", "ImageNotFound", "InvalidImageName", "WrongPlatform"}
 
 
 @dataclass(frozen=True)
@@ -20,98 +20,75 @@ class Step:
     reason: str
     message: str
     is_fatal: bool = False
+    finding: Finding | None = None
+
+
+def blocker(observed: Observed, now: float) -> Finding | None:
+    """The first thing that keeps the run from starting."""
+    if len(observed.pods) < observed.session.hosts and (
+        found := step_of_workload(observed).finding
+    ):
+        return found
+    return next(filter(None, (step_of_pod(p, observed, now).finding for p in observed.pods)), None)
 
 
 def step_of_workload(observed: Observed) -> Step:
     """While some pod does not exist yet."""
-    session = observed.session
     if observed.refusal:
         return Step(observed.refusal.reason, text(observed.refusal.message))
-    if is_suspended(observed):
-        return _queued(session.spec.get("queue"))
+    if observed.is_suspended:
+        return _queued(observed)
     created = observed.workload["metadata"]["creationTimestamp"] if observed.workload else ""
     for event in reversed(observed.events):
         is_ours = (event.get("lastTimestamp") or created) >= created  # Names are reused.
         if event.get("reason") == "FailedCreate" and is_ours:
-            is_fatal = (
-                "violates PodSecurity" in event["message"] or "is invalid" in event["message"]
-            )
-            return Step("PodRefused", f"a pod was refused: {text(event['message'])}", is_fatal)
-    return Step("CreatingPods", "creating the pod" + "s" * (session.hosts > 1))
+            snapshot = Snapshot(0, observed.session.body, pods=observed.pods)
+            finding = admission.refusal(event, observed.workload or {}, snapshot)
+            return Step("PodRefused", text(finding.summary), finding.reason in _HOPELESS, finding)
+    return Step("CreatingPods", "creating the pod" + "s" * (observed.session.hosts > 1))
 
 
-def is_suspended(observed: Observed) -> bool:
-    return bool(observed.workload and observed.workload["spec"].get("suspend"))
-
-
-def step_of_pod(pod: Json, observed: Observed) -> Step:
-    events = [
-        e for e in observed.events if e["involvedObject"].get("uid") == pod["metadata"]["uid"]
-    ]
+def step_of_pod(pod: Json, observed: Observed, now: float) -> Step:
+    snapshot = Snapshot(now, observed.session.body, events=observed.events)
+    finding, events = starting.of_pod(pod, snapshot), snapshot.events_of(pod)
+    if finding and finding.reason == "Queued":
+        return _queued(observed)
+    if finding:
+        reason = _reason(finding, pod, events)
+        attempts = sum(event.get("count") or 1 for event in starting.failed_pulls(events))
+        is_fatal = (
+            reason == "InitContainerFailed"
+            or finding.reason in _HOPELESS
+            or (finding.boundary == Boundary.IMAGE and attempts >= _PULL_ATTEMPTS)
+            or "repository does not exist" in finding.summary
+        )
+        return Step(reason, text(finding.summary), is_fatal, finding)
     if not pod["spec"].get("nodeName"):
-        return _scheduling(pod, events, observed)
-    status = pod.get("status", {})
-    for container in status.get("initContainerStatuses", []):
-        if failure := _init_failure(pod, container):
-            return failure
-    for container in (
-        *status.get("initContainerStatuses", []),
-        *status.get("containerStatuses", []),
-    ):
-        waiting = container.get("state", {}).get("waiting")
-        if waiting and waiting.get("reason") not in _ROUTINE:
-            return _waiting(pod, container, events)
-    latest = events[-1] if events else {}
-    if latest.get("reason") == "Pulling":
-        return Step("Pulling", text(latest["message"]).replace("Pulling", "pulling", 1))
-    if latest.get("type") == "Warning" and latest["reason"] != "FailedScheduling":
-        return Step(latest["reason"], f"the pod cannot start yet: {text(latest['message'])}")
+        return Step("Scheduling", "scheduling")
+    if events and events[-1].get("reason") == "Pulling":
+        return Step("Pulling", text(events[-1]["message"]).replace("Pulling", "pulling", 1))
     return Step("Starting", f"starting on node {pod['spec']['nodeName']}")
 
 
-def _queued(queue: str | None) -> Step:
+def _queued(observed: Observed) -> Step:
+    queue = observed.session.spec.get("queue")
     where = f"queued in {queue}" if queue else "queued"
-    return Step("Queued", f"{where}; the attach window has not started")
-
-
-def _scheduling(pod: Json, events: list[Json], observed: Observed) -> Step:
-    gates = [gate["name"] for gate in pod["spec"].get("schedulingGates", [])]
-    if _KUEUE_GATE in gates:
-        return _queued(observed.session.spec.get("queue"))
-    why = condition(pod, "PodScheduled").get("message")
-    if not why:
-        return Step("Scheduling", "scheduling")
-    message = f"no node can take the pod yet: {text(why.partition(' preemption: ')[0])}"
-    if any(event["reason"] == "TriggeredScaleUp" for event in events):
-        message += " The autoscaler is adding a node."
-    return Step("Unschedulable", message)
-
-
-def _init_failure(pod: Json, container: Json) -> Step | None:
-    declared = next(c for c in pod["spec"]["initContainers"] if c["name"] == container["name"])
-    state = container.get("state", {})
-    ended = state.get("terminated") or container.get("lastState", {}).get("terminated")
-    if not ended or ended["exitCode"] == 0 or declared.get("restartPolicy") == "Always":
-        return None
-    why = text(ended.get("message")) or ended.get("reason", "")
-    message = f"init container {container['name']} exited with code {ended['exitCode']}: {why}"
-    return Step("InitContainerFailed", message, is_fatal=True)
-
-
-def _waiting(pod: Json, container: Json, events: list[Json]) -> Step:
-    waiting = container["state"]["waiting"]
-    reason, why = waiting.get("reason", "Waiting"), text(waiting.get("message"))
-    if reason not in _PULL_FAILURES | _HOPELESS_PULLS:
-        return Step(reason, f"container {container['name']} cannot start yet: {why or reason}")
-    # The back-off message does not always repeat the registry's answer.
-    failures = [e for e in events if e.get("message", "").startswith("Failed to pull image")]
-    if reason == "ImagePullBackOff" and failures:
-        why = text(failures[-1]["message"])
-    attempts = sum(event.get("count") or 1 for event in failures)
-    is_fatal = (
-        reason in _HOPELESS_PULLS
-        or any(words in why for words in _NO_SUCH_IMAGE)
-        or attempts >= _PULL_ATTEMPTS
+    return Step(
+        "Queued", f"{where}; the attach window has not started", False, Finding("Queued", where)
     )
-    message = f"the image {container['image']} cannot be pulled: {why}"
-    return Step("ImagePullFailed", message, is_fatal)
+
+
+def _reason(finding: Finding, pod: Json, events: list[Json]) -> str:
+    """`status.reason` names the step, in Kubernetes' own word where it has one."""
+    if not pod["spec"].get("nodeName"):
+        return "Unschedulable"
+    if finding.boundary == Boundary.IMAGE:
+        return "ImagePullFailed"
+    if finding.boundary == Boundary.INIT:
+        return "InitContainerFailed" if finding.exit else "Starting"
+    waits = [
+        each.get("state", {}).get("waiting", {}).get("reason") for each in container_statuses(pod)
+    ]
+    warnings = [event["reason"] for event in reversed(events) if event.get("type") == "Warning"]
+    unusual = [reason for reason in waits if reason not in (None, *starting.ROUTINE_WAITS)]
+    return str([*unusual, *warnings, finding.reason][0])

@@ -1,10 +1,10 @@
 """When to look at a session again if nothing happens."""
 
+from debugjob_api.objects import is_over
 from debugjob_api.session import Session
 from debugjob_api.status import Phase
 from debugjob_api.times import parse_time
 from debugjob_operator.observed import Observed
-from debugjob_operator.policy import pod_facts
 
 _IDLE_SECONDS = 60
 _FINISHED_SECONDS = 3600
@@ -15,7 +15,7 @@ _SLOW_START_SECONDS = 15
 def seconds_until_next_look(session: Session, observed: Observed, now: float) -> float:
     delay: float = _IDLE_SECONDS
     if session.is_finished:
-        is_settled = all(pod_facts.is_over(pod) for pod in observed.pods)
+        is_settled = all(is_over(pod) for pod in observed.pods)
         is_recent = now - (session.time_of("released") or 0) < _IDLE_SECONDS
         delay = _FINISHED_SECONDS if is_settled else _BUSY_SECONDS if is_recent else _IDLE_SECONDS
     elif session.phase == Phase.PENDING:  # Some reasons for a stall appear only as Events.

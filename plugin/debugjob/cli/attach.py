@@ -8,7 +8,7 @@ from debugjob.cli import common
 
 def attach(
     invocation: typer.Context,
-    name: common.Name,
+    name: common.Workload,
     port: common.Port = None,
     ranks: common.Ranks = None,
     source: Annotated[
@@ -20,16 +20,39 @@ def attach(
     take_over: Annotated[
         bool, typer.Option("--take-over", help="Displace whoever is attached. A pause is kept.")
     ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="For KIND/NAME: do not ask.")] = False,
+    pause_timeout: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="For KIND/NAME: a pause with no editor lasts 5m."),
+    ] = None,
+    container: common.Container = None,
+    runner_image: common.RunnerImage = None,
+    sys_ptrace: common.SysPtrace = False,
+    allow_host_network: common.AllowHostNetwork = False,
     namespace: common.Namespace = None,
     context: common.Context = None,
     kubeconfig: common.Kubeconfig = None,
 ) -> None:
     """Open a session to your editor, and follow its output.
 
-    Updates .vscode/launch.json, and exits with the program's code.
+    Updates .vscode/launch.json, and exits with the program's code. With KIND/NAME, it gets
+    debugpy into a job that is already running, and never ends it.
     """
     from debugjob.following import attach as verb
+    from debugjob.visiting.visitors import Options
 
     target = common.target_of(invocation, namespace, context, kubeconfig)
-    request = verb.AttachRequest(name, port, ranks, source, editor, terminal, take_over)
+    visit = Options(container, runner_image, sys_ptrace, allow_host_network)
+    request = verb.AttachRequest(
+        name,
+        port,
+        ranks,
+        source,
+        editor,
+        terminal,
+        take_over,
+        visit=visit,
+        yes=yes,
+        pause_timeout=pause_timeout,
+    )
     raise typer.Exit(common.perform(verb.attach(target, request)))

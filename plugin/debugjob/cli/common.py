@@ -1,6 +1,6 @@
 """What all verbs share: kubectl's flags, output formats, and how a verb's work is run."""
 
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -19,6 +19,27 @@ class Format(StrEnum):
 
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The session.", show_default=False)]
+Workload = Annotated[
+    str,
+    typer.Argument(metavar="NAME|KIND/NAME", help="A session, or a workload such as job/train."),
+]
+Container = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which of a pod's containers runs the program.")
+]
+RunnerImage = Annotated[
+    str | None,
+    typer.Option(
+        metavar="IMAGE", help="For KIND/NAME. By default the chart's. [env: DEBUGJOB_RUNNER_IMAGE]"
+    ),
+]
+SysPtrace = Annotated[
+    bool,
+    typer.Option("--sys-ptrace", help="For KIND/NAME, on nodes that allow ptrace only with that."),
+]
+AllowHostNetwork = Annotated[
+    bool,
+    typer.Option("--allow-host-network", help="Accept that the whole node can reach the debugger."),
+]
 Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", metavar="NAME", help="As for kubectl.")
 ]
@@ -106,6 +127,15 @@ def print_data(data: object, output: Format) -> None:
         from debugjob.reports.yaml_text import as_yaml
 
         print(as_yaml(data), end="")
+
+
+def print_report(
+    report: dict[str, Any], output: Format | None, render: Callable[[dict[str, Any]], str]
+) -> None:
+    if output:
+        print_data(report, output)
+    else:
+        print_text(render(report))
 
 
 def print_text(text: str) -> None:

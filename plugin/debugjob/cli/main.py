@@ -10,7 +10,9 @@ import typer
 from debugjob import terminal
 from debugjob.cli import (
     attach,
+    collect,
     delete,
+    diagnose,
     evaluate,
     listing,
     logs,
@@ -41,6 +43,8 @@ app.command("logs")(logs.logs)
 app.command("ps")(ps.ps)
 app.command("eval")(evaluate.evaluate)
 app.command("stacks")(stacks.stacks)
+app.command("diagnose")(diagnose.diagnose)
+app.command("collect")(collect.collect)
 app.command("result")(result.result)
 app.command("delete")(delete.delete)
 

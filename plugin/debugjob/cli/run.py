@@ -25,6 +25,11 @@ def run(
     name: Annotated[
         Text, _option("NAME", "By default the script's, with a suffix.", "--name")
     ] = None,
+    original: Annotated[
+        Text, _option("FILE|-|KIND/NAME", "Debug a copy of this workload.", "--from")
+    ] = None,
+    container: common.Container = None,
+    allow_host_network: common.AllowHostNetwork = False,
     image: Annotated[
         Text, _option("IMAGE", "Needs Python 3.9+. [env: DEBUGJOB_IMAGE]", "--image")
     ] = None,
@@ -109,6 +114,7 @@ def run(
     Exits with the program's code. Defaults come from [tool.debugjob] in pyproject.toml.
     """
     given = dict(locals())
+    given["namespace"] = namespace or invocation.find_root().params["namespace"]
     from debugjob.errors import DebugJobError
     from debugjob.submit import run as verb
     from debugjob.submit.request import RunRequest

@@ -16,7 +16,7 @@ class Format(StrEnum):
 
 def stacks(
     invocation: typer.Context,
-    name: common.Name,
+    name: common.Workload,
     with_locals: Annotated[
         bool, typer.Option("--locals", help="Show the variables of your own frames.")
     ] = False,
@@ -27,6 +27,10 @@ def stacks(
         str, typer.Option(metavar="DURATION", help="How long with no movement counts as hung.")
     ] = "10s",
     bucket: common.Bucket = None,
+    container: common.Container = None,
+    runner_image: common.RunnerImage = None,
+    sys_ptrace: common.SysPtrace = False,
+    allow_host_network: common.AllowHostNetwork = False,
     output: Annotated[
         Format | None, typer.Option("--output", "-o", help="html is a picture of the tree.")
     ] = None,
@@ -34,18 +38,23 @@ def stacks(
     context: common.Context = None,
     kubeconfig: common.Kubeconfig = None,
 ) -> None:
-    """Show where every thread of every rank is, and say whether the job hangs."""
+    """Show where every thread of every rank is, and say whether the job hangs.
+
+    For KIND/NAME, it adds an unprivileged ephemeral container to each pod.
+    """
     from debugjob.connection import open_cluster
     from debugjob.stacks import picture, report
     from debugjob.stacks.finding import Question, find_stacks
     from debugjob.submit import values
+    from debugjob.visiting.visitors import Options
     from debugjob_api.protocol.durations import parse_duration
 
     async def work() -> None:
         seconds = max(parse_duration(values.duration("--hung-after", hung_after)), 1)
         target = common.target_of(invocation, namespace, context, kubeconfig)
+        visit = Options(container, runner_image, sys_ptrace, allow_host_network)
         async with open_cluster(target) as cluster:
-            question = Question(seconds, with_locals, with_native, bucket)
+            question = Question(seconds, with_locals, with_native, bucket, visit)
             found = await find_stacks(cluster, name, question)
         if output == Format.HTML:
             sys.stdout.buffer.write(picture.render_html(found).encode(errors="replace"))

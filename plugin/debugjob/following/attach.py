@@ -1,7 +1,7 @@
 """The `attach` verb."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from debugjob.connection import open_cluster
@@ -13,7 +13,14 @@ from debugjob.settings import load_settings
 from debugjob.source.project import find_project
 from debugjob.source.shipment import current_folder
 from debugjob.submit import preflight, values
+from debugjob.visiting.attach import Terms, attach_to_job
+from debugjob.visiting.hosts import find_job
+from debugjob.visiting.visitors import Options
+from debugjob.workloads.kinds import is_foreign, parse_reference
 from debugjob_api.cluster.login import Target
+from debugjob_api.protocol.durations import parse_duration
+
+_AWAY = "5m"
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,9 @@ class AttachRequest:
     terminal: bool = False
     take_over: bool = False
     on_open: Callable[[int], object] = int  # Gets the port, once an editor can connect.
+    visit: Options = field(default_factory=Options)
+    yes: bool = False
+    pause_timeout: str | None = None
 
 
 async def attach(target: Target, request: AttachRequest) -> int:
@@ -34,12 +44,18 @@ async def attach(target: Target, request: AttachRequest) -> int:
     project = find_project(folder, request.source or settings.source)
     ranks = None if request.ranks is None else values.ranks(request.ranks)
     editor = None if request.terminal else editor_named(request.editor or settings.editor)
+    away = parse_duration(values.duration("--pause-timeout", request.pause_timeout or _AWAY))
+    name = request.name
     with claim_port(settings.port if request.port is None else request.port) as listener:
+        local = LocalEnd(listener, project, editor, None, ranks, request.take_over, request.on_open)
         async with open_cluster(target) as cluster:
-            session = await find_session(cluster, request.name)
+            if is_foreign(name):
+                job = await find_job(cluster, parse_reference(name), request.visit.container)
+                if not job.session:
+                    terms = Terms(request.visit, max(away, 1), request.yes)
+                    return await attach_to_job(cluster, job, local, terms)
+                name = job.session
+            session = await find_session(cluster, name)
             require_unfinished(cluster, session)
             await preflight.require_rights(cluster, [*preflight.TO_FOLLOW, *preflight.TO_ATTACH])
-            local = LocalEnd(
-                listener, project, editor, None, ranks, request.take_over, request.on_open
-            )
             return await Attachment(cluster, session, local, is_creator=False).run()

@@ -14,6 +14,7 @@ from debugjob.following import outcome
 from debugjob.following.entry import own_mapping, publish_entry
 from debugjob.following.output import OutputCopier, write_stdout
 from debugjob.following.progress import DEFAULT_RANKS, Progress
+from debugjob.following.stalls import explain_stalls
 from debugjob.following.supply import Supplier
 from debugjob.following.watchdog import Watchdog
 from debugjob.mux.control import Control
@@ -105,6 +106,7 @@ class Attachment:
         watchdog = Watchdog(self._control, progress)
         self._start(self._report(progress))
         self._start(watchdog.watch())
+        self._start(explain_stalls(self._cluster, lambda: self._session, self._changes))
         local.on_open(port)
         return watchdog
 

@@ -1,6 +1,7 @@
 """A session's entry in launch.json."""
 
 import os
+from pathlib import PurePosixPath
 
 from debugjob import terminal
 from debugjob.errors import DebugJobError
@@ -8,19 +9,24 @@ from debugjob.following.editors import VS_CODE, configuration
 from debugjob.following.port import is_served
 from debugjob.launch_json import entry_for, write_entry
 from debugjob.mux.paths import COMMAND_FOLDER, WORKSPACE_VARIABLE
+from debugjob.source.image_code import find_script
 from debugjob.source.project import Project
 from debugjob_api.protocol.messages import SOURCE_ROOT
 from debugjob_api.session import Session
 
 
 def own_mapping(session: Session, project: Project) -> dict[str, str]:
-    """Code in the image is taken to be a copy of the project, in the folder where it runs."""
-    relative = os.path.relpath(project.root, project.workspace).replace(os.sep, "/")
+    """Code in the image is taken to be a copy of the project, placed by the command's script."""
+    root, remote = project.root, SOURCE_ROOT
+    if "source" not in session.spec:
+        script = find_script(session.command, project)
+        root, in_image = script.roots(project) if script else (root, PurePosixPath(COMMAND_FOLDER))
+        remote = str(in_image)
+    relative = os.path.relpath(root, project.workspace).replace(os.sep, "/")
     if relative.startswith(".."):
-        local = str(project.root)
+        local = str(root)
     else:
         local = WORKSPACE_VARIABLE if relative == "." else f"{WORKSPACE_VARIABLE}/{relative}"
-    remote = SOURCE_ROOT if "source" in session.spec else COMMAND_FOLDER
     return {"localRoot": local, "remoteRoot": remote}
 
 

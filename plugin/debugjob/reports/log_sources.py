@@ -36,7 +36,7 @@ class PodLog:
             lines = self.saved.removesuffix(b"\n").split(b"\n") if self.saved else []
             yield lines if tail is None else lines[max(len(lines) - tail, 0) :]
             return
-        options = {"container": self.session.container["name"], "timestamps": "true"}
+        options = {"container": self.session.container_of(self.host)["name"], "timestamps": "true"}
         options |= {"tailLines": str(tail)} if tail is not None else {}
         last_stamp, is_last_pass = b"", not keep_following
         while True:

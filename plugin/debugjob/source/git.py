@@ -37,9 +37,23 @@ def below_home(folder: Path) -> list[Path]:
 
 def list_files(folder: Path) -> list[str]:
     """What git tracks or would track under `folder`. A nested repository is one entry."""
+    listing = _git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    names = (name.rstrip("/") for name in listing.split("\0"))
+    return [name for name in names if name not in ("", ".")]
+
+
+def describe_commit(folder: Path) -> str | None:
+    """HEAD's hash. The files may have changed since: only the source's digest names them."""
+    try:
+        return _git(folder, "rev-parse", "HEAD").strip() if top_level(folder) else None
+    except GitUnavailable:
+        return None
+
+
+def _git(folder: Path, *arguments: str) -> str:
     try:
         result = subprocess.run(
-            ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"],
+            ["git", *arguments],
             cwd=folder,
             env={k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES},
             stdin=subprocess.DEVNULL,
@@ -52,5 +66,4 @@ def list_files(folder: Path) -> list[str]:
         raise GitUnavailable(f"no answer in {_TIMEOUT_SECONDS} s") from error
     if result.returncode != 0:
         raise GitUnavailable(result.stderr.decode(errors="replace").partition("\n")[0])
-    names = (name.rstrip("/") for name in os.fsdecode(result.stdout).split("\0"))
-    return [name for name in names if name not in ("", ".")]
+    return os.fsdecode(result.stdout)

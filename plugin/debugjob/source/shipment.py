@@ -12,9 +12,11 @@ from pathlib import Path
 
 from debugjob import terminal
 from debugjob.errors import DebugJobError
+from debugjob.source import git
 from debugjob.source.project import Project
 from debugjob.source.selection import Selection, select_files
 from debugjob.source.sizes import format_size
+from debugjob_api import names
 from debugjob_api.protocol.bundle import BundleError, Index, Packed, digest_of, index_of, pack
 from debugjob_api.protocol.messages import BUNDLE_NAME, Json
 
@@ -94,6 +96,12 @@ def checkout_id(project: Project) -> str:
     """Recognises a checkout again, without putting its path in the cluster."""
     place = os.fsencode(f"{socket.gethostname()}:{project.root.resolve()}")
     return hashlib.sha256(place).hexdigest()[:16]
+
+
+def origin_of(project: Project) -> dict[str, str]:
+    """The annotations that say where a session's source came from."""
+    commit = git.describe_commit(project.root) or ""
+    return {names.CHECKOUT_ANNOTATION: checkout_id(project), names.COMMIT_ANNOTATION: commit}
 
 
 def current_folder() -> Path:

@@ -1,6 +1,6 @@
 """Finds a session's stacks: in its pods while it runs, and afterwards in what was kept."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from debugjob import evidence
 from debugjob.connection import command_line
@@ -9,6 +9,10 @@ from debugjob.sessions import NoSuchSession, find_session
 from debugjob.stacks import report
 from debugjob.stacks.gathering import watch_ranks
 from debugjob.stacks.verdict import judge
+from debugjob.visiting.hosts import find_job
+from debugjob.visiting.stacks import sample_job
+from debugjob.visiting.visitors import Options
+from debugjob.workloads.kinds import is_foreign, parse_reference
 from debugjob_api.cluster.client import Cluster
 from debugjob_api.protocol.messages import Json
 from debugjob_api.protocol.rank_set import RankSet
@@ -22,9 +26,17 @@ class Question:
     with_locals: bool = False
     with_native: bool = False
     bucket: str | None = None
+    visit: Options = field(default_factory=Options)
 
 
 async def find_stacks(cluster: Cluster, name: str, question: Question) -> Json:
+    if is_foreign(name):
+        job = await find_job(cluster, parse_reference(name), question.visit.container)
+        if not job.session:
+            wishes = question.hung_after, question.with_locals, question.with_native
+            samples = await sample_job(cluster, job, question.visit, *wishes)
+            return report.build(job.title, "live", samples, judge(samples, question.hung_after))
+        name = job.session
     try:
         session = await find_session(cluster, name)
     except NoSuchSession as absence:

@@ -9,7 +9,7 @@ from debugjob_api.cluster.agent_links import AgentLinks
 from debugjob_api.cluster.client import Cluster
 from debugjob_api.protocol.activity import Activity, activity_of
 from debugjob_api.protocol.rank_set import RankSet
-from debugjob_api.protocol.stacks import RankSample
+from debugjob_api.protocol.stacks import RankSample, blank_sample
 from debugjob_api.session import Session
 from debugjob_api.status import FINAL_POD_STATES, PodStatus
 
@@ -22,17 +22,23 @@ async def watch_ranks(
     cluster: Cluster, session: Session, hung_after: float, with_locals: bool, with_native: bool
 ) -> list[RankSample]:
     async with linked(cluster, session) as links:
-        began, has_said = time.monotonic(), False
+        return await watch_linked(links, session, hung_after, with_locals, with_native)
+
+
+async def watch_linked(
+    links: AgentLinks, session: Session, hung_after: float, with_locals: bool, with_native: bool
+) -> list[RankSample]:
+    began, has_said = time.monotonic(), False
+    samples = await sample_once(links, session)
+    while not _is_decided(samples, time.monotonic() - began, hung_after):
+        if not has_said and time.monotonic() - began > 2:
+            has_said = True
+            terminal.say(f"nothing has moved so far; watching for up to {hung_after:g} s")
+        await asyncio.sleep(_BETWEEN_SAMPLES_SECONDS)
         samples = await sample_once(links, session)
-        while not _is_decided(samples, time.monotonic() - began, hung_after):
-            if not has_said and time.monotonic() - began > 2:
-                has_said = True
-                terminal.say(f"nothing has moved so far; watching for up to {hung_after:g} s")
-            await asyncio.sleep(_BETWEEN_SAMPLES_SECONDS)
-            samples = await sample_once(links, session)
-        if with_locals or with_native:
-            return await sample_once(links, session, with_locals, with_native)
-        return samples
+    if with_locals or with_native:
+        return await sample_once(links, session, with_locals, with_native)
+    return samples
 
 
 async def sample_once(
@@ -52,15 +58,7 @@ def _samples_of(pod: PodStatus, answer: Answer | None) -> list[RankSample]:
     why = pod.get("message", "") if is_over or not answer else f"no tunnel: {answer.problem}"
     return [
         {
-            "rank": rank,
-            "pid": 0,
-            "host": pod["host"],
-            "time": time.time(),
-            "state": "exited" if is_over else "not-answering",
-            "threads": [],
-            "cpu": 0,
-            "quiet": 0,
-            "gilHeld": 0,
+            **blank_sample(rank, 0, pod["host"], "exited" if is_over else "not-answering"),
             "missing": [why],
         }
         for rank in (RankSet(pod["ranks"]).numbers() if "ranks" in pod else ())

@@ -18,6 +18,7 @@ def require_someone_to_attach(request: RunRequest) -> None:
         or request.no_wait
         or request.terminal
         or os.environ.get("DEBUGJOB_NO_TTY_CHECK", "").lower() in ("1", "true", "yes")
+        or ((request.original or "").startswith("-") and sys.stderr.isatty())
         or "ipykernel" in sys.modules
         or "JPY_PARENT_PID" in os.environ  # `!kubectl debugjob` in a notebook.
     )

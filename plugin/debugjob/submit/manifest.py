@@ -1,5 +1,7 @@
 """The DebugSession that a request stands for. Building it checks every value, with no cluster."""
 
+from dataclasses import dataclass
+
 from debugjob import accelerators, terminal
 from debugjob.accelerators import Accelerator
 from debugjob.errors import DebugJobError
@@ -10,22 +12,54 @@ from debugjob_api import names
 from debugjob_api.protocol.messages import Json
 
 
-def session_manifest(request: RunRequest) -> Json:
+@dataclass(frozen=True)
+class Copy:
+    """What `--from` makes of a workload."""
+
+    name: str
+    original: str
+    spec: Json
+
+
+def session_manifest(request: RunRequest, copy: Copy | None = None) -> Json:
+    spec = copy.spec if copy else _what_runs(request)
+    name = copy.name if copy else request.name
+    name = values.default_name(request.command) if name is None else name
+    metadata: Json = {"name": values.session_name(name, spec["workload"], "groups" in spec)}
+    if copy:
+        metadata["annotations"] = {names.COPY_OF_ANNOTATION: copy.original}
+    pods = {key: spec[key] for key in ("template", "groups") if key in spec}
+    brief = {key: value for key, value in spec.items() if key not in pods}
+    return {
+        "apiVersion": names.API_VERSION,
+        "kind": names.KIND,
+        "metadata": metadata,
+        "spec": {**brief, **_how_it_runs(request), **pods},
+    }
+
+
+def _what_runs(request: RunRequest) -> Json:
     if not request.command:
         raise DebugJobError(
             "no command was given",
             "Put it after --, as in: kubectl debugjob run -- python train.py",
         )
-    accelerator = _accelerator(request)
-    workload = values.workload(request.workload or names.JOB)
-    name = values.default_name(request.command) if request.name is None else request.name
+    accelerator = chosen_accelerator(request)
     spec: Json = {
-        "command": [values.unicode_text("the command", word) for word in request.command],
-        "hosts": _hosts(request.hosts, accelerator),
-        "workload": workload,
+        "command": request.command,
+        "hosts": host_count(request.hosts, accelerator),
+        "workload": values.workload(request.workload or names.JOB),
+        "template": pod_template(request, accelerator),
     }
     if request.queue:
         spec["queue"] = values.object_name("--queue", request.queue)
+    return spec
+
+
+def _how_it_runs(request: RunRequest) -> Json:
+    spec: Json = {}
+    for word in request.command:
+        values.unicode_text("the command", word)
     if request.ranks is not None:
         spec["ranks"] = values.ranks(request.ranks)
     if request.no_wait:
@@ -40,25 +74,21 @@ def session_manifest(request: RunRequest) -> Json:
         spec["stackDumps"] = dumps
     if timeouts := _timeouts(request):
         spec["timeouts"] = timeouts
-    return {
-        "apiVersion": names.API_VERSION,
-        "kind": names.KIND,
-        "metadata": {"name": values.session_name(name, workload)},
-        "spec": {**spec, "template": pod_template(request, accelerator)},
-    }
+    return spec
 
 
 def prefers_leader_worker_set(request: RunRequest, manifest: Json) -> bool:
     """For a TPU slice of several hosts, unless the user has chosen."""
     return (
         request.workload is None
+        and request.original is None
         and manifest["spec"]["hosts"] > 1
         and accelerators.resolve(request.accelerator or "gpu").is_tpu
         and len(manifest["metadata"]["name"]) <= names.LONGEST_NAME[names.LEADER_WORKER_SET]
     )
 
 
-def _accelerator(request: RunRequest) -> Accelerator | None:
+def chosen_accelerator(request: RunRequest) -> Accelerator | None:
     if request.spot:
         terminal.warn("spot nodes can be taken back at any moment, and a pause is lost with them")
     if request.accelerator is None:
@@ -69,7 +99,7 @@ def _accelerator(request: RunRequest) -> Accelerator | None:
     return accelerator
 
 
-def _hosts(hosts: int | None, accelerator: Accelerator | None) -> int:
+def host_count(hosts: int | None, accelerator: Accelerator | None) -> int:
     fixed = accelerator.hosts if accelerator else None
     if accelerator and fixed and hosts not in (None, fixed):
         raise DebugJobError(

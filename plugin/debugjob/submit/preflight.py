@@ -2,11 +2,11 @@
 
 import asyncio
 
-from debugjob.connection import missing_rights
+from debugjob.connection import USER_ROLE, missing_rights
 from debugjob.errors import DebugJobError
 from debugjob_api.cluster.client import Cluster
 from debugjob_api.cluster.errors import ApiError
-from debugjob_api.cluster.kinds import ACCESS_REVIEWS, LEADER_WORKER_SETS, SESSIONS
+from debugjob_api.cluster.kinds import ACCESS_REVIEWS, JOBS, LEADER_WORKER_SETS, SESSIONS
 from debugjob_api.protocol.messages import Json
 
 Right = tuple[str, str]
@@ -17,10 +17,10 @@ TO_ATTACH: list[Right] = [("get", "pods/portforward"), ("create", "pods/portforw
 TO_SHIP_DETACHED: list[Right] = [("create", "configmaps"), ("patch", "configmaps")]
 
 
-async def require_rights(cluster: Cluster, rights: list[Right]) -> None:
+async def require_rights(cluster: Cluster, rights: list[Right], role: str = USER_ROLE) -> None:
     allowed = await asyncio.gather(*(_is_allowed(cluster, *right) for right in rights))
     if missing := [" ".join(right) for right, ok in zip(rights, allowed, strict=True) if not ok]:
-        raise missing_rights(missing, cluster.namespace)
+        raise missing_rights(missing, cluster.namespace, role)
 
 
 async def _is_allowed(cluster: Cluster, verb: str, what: str) -> bool:
@@ -28,7 +28,7 @@ async def _is_allowed(cluster: Cluster, verb: str, what: str) -> bool:
     attributes = {
         "namespace": cluster.namespace,
         "verb": verb,
-        "group": SESSIONS.group if resource == SESSIONS.plural else "",
+        "group": next((kind.group for kind in (SESSIONS, JOBS) if kind.plural == resource), ""),
         "resource": resource,
         "subresource": subresource,
     }

@@ -48,6 +48,22 @@ class RunRequest:
     dump_locals: bool = False
     keep_timeouts: bool = False
     eager: bool = False
+    original: str | None = None
+    container: str | None = None
+    allow_host_network: bool = False
+    namespace: str | None = None  # Only if -n was given.
+
+
+# What a copy takes from its original, and so from no default.
+_OF_THE_POD = {"image", "accelerator", "hosts", "workload", "queue", "spot", "cpu", "memory"}
+_OF_THE_POD |= {
+    "service_account",
+    "env",
+    "secrets",
+    "volumes",
+    "image_pull_secrets",
+    "requirements",
+}
 
 
 def with_defaults(request: RunRequest, settings: Settings) -> RunRequest:
@@ -59,6 +75,8 @@ def with_defaults(request: RunRequest, settings: Settings) -> RunRequest:
     merged: dict[str, Any] = {}
     for name in (each.name for each in fields(RunRequest)):
         given, default = getattr(request, name), getattr(settings, name, None)
+        if name == "namespace" or (request.original is not None and name in _OF_THE_POD):
+            continue
         if isinstance(default, dict):
             merged[name] = [*(f"{key}={value}" for key, value in default.items()), *given]
         elif isinstance(default, list):

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from debugjob import terminal
+from debugjob.cloning.shipped_code import run_shipped_script
 from debugjob.connection import command_line, open_cluster
 from debugjob.errors import DebugJobError
 from debugjob.following.attachment import Attachment, LocalEnd
@@ -14,10 +15,10 @@ from debugjob.following.port import claim_port
 from debugjob.settings import load_settings
 from debugjob.source.bucket import parse_bucket
 from debugjob.source.project import Project, find_project
-from debugjob.source.shipment import Shipment, checkout_id, current_folder, packed
+from debugjob.source.shipment import Shipment, current_folder, origin_of, packed
 from debugjob.submit import delivery, local_checks, preflight
 from debugjob.submit.create import create_session
-from debugjob.submit.manifest import prefers_leader_worker_set, session_manifest
+from debugjob.submit.manifest import Copy, prefers_leader_worker_set, session_manifest
 from debugjob.submit.request import RunRequest, with_defaults
 from debugjob.submit.requirements import read_requirements
 from debugjob_api import names
@@ -40,7 +41,8 @@ class Plan:
 
 
 async def run_attached(target: Target, request: RunRequest) -> int:
-    with planned(request, will_attach=True) as plan:
+    target, copy = await _copy_if_asked(target, request)
+    with planned(request, will_attach=True, copy=copy) as plan:
         async with open_cluster(target) as cluster:
             return await follow(cluster, await submit(cluster, plan), plan)
 
@@ -53,7 +55,8 @@ async def follow(cluster: Cluster, session: Session, plan: Plan) -> int:
 
 
 async def run_detached(target: Target, request: RunRequest) -> Session:
-    with planned(request, will_attach=False) as plan:
+    target, copy = await _copy_if_asked(target, request)
+    with planned(request, will_attach=False, copy=copy) as plan:
         return await submit_detached(target, plan)
 
 
@@ -71,7 +74,8 @@ async def submit_detached(target: Target, plan: Plan) -> Session:
 
 
 async def dry_run(target: Target, request: RunRequest) -> Json:
-    with planned(replace(request, detach=False), will_attach=False) as plan:
+    target, copy = await _copy_if_asked(target, request, is_dry=True)
+    with planned(replace(request, detach=False), will_attach=False, copy=copy) as plan:
         if prefers_leader_worker_set(plan.request, plan.manifest):
             with suppress(DebugJobError):  # A dry run needs no cluster.
                 async with open_cluster(target) as cluster:
@@ -83,9 +87,28 @@ async def dry_run(target: Target, request: RunRequest) -> Json:
         return plan.manifest
 
 
+async def _copy_if_asked(
+    target: Target, request: RunRequest, is_dry: bool = False
+) -> tuple[Target, Copy | None]:
+    if request.original is None:
+        if request.container or request.allow_host_network:
+            raise DebugJobError(
+                "--container and --allow-host-network are for a copy", "Add --from."
+            )
+        return target, None
+    if request.terminal and request.original.startswith("-"):
+        raise DebugJobError("--terminal needs standard input for itself", "Give --from a file.")
+    from debugjob.cloning.cloning import copy_workload
+
+    return await copy_workload(target, request, is_dry)
+
+
 @contextmanager
 def planned(
-    request: RunRequest, will_attach: bool, addition: Addition | None = None
+    request: RunRequest,
+    will_attach: bool,
+    addition: Addition | None = None,
+    copy: Copy | None = None,
 ) -> Iterator[Plan]:
     if request.source and request.no_source:
         raise DebugJobError("--source and --no-source contradict each other", "Give one of them.")
@@ -93,12 +116,13 @@ def planned(
         raise DebugJobError(
             "--terminal and --detach contradict each other", "Use `attach --terminal` later."
         )
-    folder = current_folder()
+    folder, ships = current_folder(), bool(request.source) if copy else not request.no_source
     request = with_defaults(request, load_settings(folder))
     request = replace(request, bucket=request.bucket and parse_bucket(request.bucket))
     editor_named(request.editor)
-    manifest = session_manifest(request)
-    project, ships, annotations = find_project(folder, request.source), not request.no_source, {}
+    manifest = session_manifest(request, copy)
+    project = find_project(folder, request.source)
+    annotations = manifest["metadata"].get("annotations", {})
     if request.requirements:
         manifest["spec"]["requirements"] = read_requirements(request.requirements, project)
         annotations[names.REQUIREMENTS_ANNOTATION] = project.relative(request.requirements)
@@ -111,11 +135,14 @@ def planned(
             listener = held.enter_context(claim_port(request.port))
         if ships or extra:
             shipment = held.enter_context(packed(project, ships, extra))
-            local_checks.require_script_ships(request.command, shipment)
+            if request.command:
+                local_checks.require_script_ships(request.command, shipment)
+            else:
+                run_shipped_script(manifest["spec"], shipment)
             if request.detach:
                 delivery.require_a_way_to_deliver(shipment, request.bucket)
             manifest["spec"]["source"] = shipment.as_source()
-            annotations[names.CHECKOUT_ANNOTATION] = checkout_id(project)
+            annotations |= origin_of(project)
             shipment.announce()
         manifest["metadata"] |= {"annotations": annotations} if annotations else {}
         yield Plan(request, manifest, project, shipment, listener)

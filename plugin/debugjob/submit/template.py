@@ -7,6 +7,7 @@ from debugjob.submit import values
 from debugjob.submit.request import RunRequest
 from debugjob_api.protocol.messages import Json
 
+SHARED_MEMORY_VOLUME = "shared-memory"
 _SHARED_MEMORY = "/dev/shm"
 
 
@@ -78,8 +79,8 @@ def _placement(request: RunRequest, accelerator: Accelerator | None) -> Json:
 
 def _storage(request: RunRequest) -> tuple[list[Json], list[Json]]:
     # The runtime's 64 MB is too little for DataLoader workers and NCCL.
-    volumes: dict[str, Json] = {"shared-memory": {"emptyDir": {"medium": "Memory"}}}
-    mounts: dict[str, Json] = {_SHARED_MEMORY: {"name": "shared-memory"}}
+    volumes: dict[str, Json] = {SHARED_MEMORY_VOLUME: {"emptyDir": {"medium": "Memory"}}}
+    mounts: dict[str, Json] = {_SHARED_MEMORY: {"name": SHARED_MEMORY_VOLUME}}
 
     def mount(flag: str, origin: Json, path: str, read_only: bool) -> None:
         # A pod that names one claim in two volumes never starts.

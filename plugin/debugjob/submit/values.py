@@ -19,8 +19,9 @@ _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 _LONGEST_RANKS = 1024
 
 
-def session_name(name: str, workload: str) -> str:
+def session_name(name: str, workload: str, has_groups: bool = False) -> str:
     longest = names.LONGEST_NAME[workload]
+    longest = min(longest, names.LONGEST_NAME_WITH_GROUPS) if has_groups else longest
     if not re.fullmatch(r"[a-z]([-a-z0-9]*[a-z0-9])?", name):
         raise DebugJobError(
             f"{name!r} cannot name a session, as the name becomes a host name",
@@ -40,7 +41,15 @@ def default_name(command: list[str]) -> str:
     scripts = [word for word in command if word.endswith(".py")]
     modules = command[command.index("-m") + 1 :][:1] if "-m" in command else []
     subject = posixpath.basename((scripts or modules or command)[0]).removesuffix(".py")
-    return f"{_slug(subject, 30)}-{''.join(secrets.choice(_SUFFIX_LETTERS) for _ in range(4))}"
+    return f"{_slug(subject, 30)}-{random_suffix()}"
+
+
+def name_of_copy(original: str) -> str:
+    return f"{_slug(original, 30)}-debug-{random_suffix()}"
+
+
+def random_suffix() -> str:
+    return "".join(secrets.choice(_SUFFIX_LETTERS) for _ in range(4))
 
 
 def _slug(text: str, longest: int) -> str:

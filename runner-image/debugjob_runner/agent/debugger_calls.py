@@ -32,7 +32,7 @@ async def configure(run: Run, args: Json) -> Json:
         ]
         path = group["arguments"].get("source", {}).get("path")
         # With no rank here yet, a breakpoint is as good as its file.
-        guess = {"verified": path is None or os.path.isfile(path), "isGuess": True}
+        guess = {"verified": path is None or os.path.isfile(run.root + path), "isGuess": True}
         verdicts[key] = [
             max(options, key=lambda verdict: verdict["verified"])
             for options in zip(*answers or [[guess] * len(group["ids"])])
@@ -81,7 +81,7 @@ async def read_file(run: Run, args: Json) -> Json:
         if inline:
             return {"content": inline}
     try:
-        with open(args["path"], "rb") as file:
+        with open(run.root + os.path.join(run.folder, args["path"]), "rb") as file:
             return {"content": file.read(_MOST_FILE_BYTES).decode(errors="replace")}
     except OSError as error:
         raise Refused(f"{args['path']} cannot be read in the pod: {error.strerror}") from error

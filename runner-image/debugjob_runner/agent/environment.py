@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
+from debugjob_api.protocol.host_sums import add_up
 from debugjob_api.protocol.messages import CONFIG_VARIABLE, DEFAULT_PREFIX, SourceOrder
 from debugjob_api.protocol.stacks import outcome_url
 from debugjob_runner import hook
@@ -25,7 +26,7 @@ def container_environment() -> dict[str, str]:
     del environment[CONFIG_VARIABLE]
     for name in [name for name in environment if name.startswith(DEFAULT_PREFIX)]:
         environment.setdefault(name.removeprefix(DEFAULT_PREFIX), environment.pop(name))
-    return environment
+    return {name: add_up(value) for name, value in environment.items()}
 
 
 def hooked(

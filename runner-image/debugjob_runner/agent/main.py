@@ -7,6 +7,7 @@ import json
 import os
 import signal
 
+from debugjob_api.protocol.host_sums import add_up
 from debugjob_api.protocol.messages import CONFIG_VARIABLE, HOST_VARIABLE, AgentConfig
 from debugjob_api.protocol.tasks import Tasks
 from debugjob_runner.agent.deadlines import release_when_forgotten
@@ -18,7 +19,8 @@ _FORWARDED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGUSR1, sign
 
 def main(payload: str, arguments: list[str]) -> None:
     config: AgentConfig = json.loads(os.environ[CONFIG_VARIABLE])
-    asyncio.run(_live(config, int(os.environ.get(HOST_VARIABLE) or 0), payload, arguments))
+    index = int(add_up(os.environ.get(HOST_VARIABLE) or "0"))
+    asyncio.run(_live(config, index, payload, [add_up(word) for word in arguments]))
 
 
 async def _live(config: AgentConfig, index: int, payload: str, arguments: list[str]) -> None:

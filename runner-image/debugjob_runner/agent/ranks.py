@@ -104,6 +104,7 @@ class Ranks:
         self.on_hold: Callable[[Process, int, Json], None]
         self.on_new_program: Callable[[], None]
         self.on_fault: Callable[[int, Json], object]
+        self.number_of: Callable[[Json], int | None] = self._number
         self._host = host
         self._hosts = hosts
         self._output = output
@@ -166,13 +167,13 @@ class Ranks:
         self._notes.changes.notify()
 
     def _join(self, hello: Json, writer: asyncio.StreamWriter) -> Process | None:
-        launched = launched_rank(hello["placement"], self._host, self._hosts)
-        rank = self._number(hello, launched)
+        rank = self.number_of(hello)
         if rank is None:
             writer.write(channel.encode({"rank": None}))
             return None
         process = Process(next(_process_ids), rank, hello, writer, self.socket_path.parent)
         agent_pipes = [pipe.inode for pipe in self._output.pipes]
+        launched = launched_rank(hello["placement"], self._host, self._hosts)
         is_one_of_many = self._hosts > 1 or launched is not None
         pipes = self._output.open_rank_pipes(process.id, rank) if is_one_of_many else {}
         process.pipes = [pipe for _, pipe in pipes.values()]
@@ -194,7 +195,8 @@ class Ranks:
         self._notes.changes.notify()
         return process
 
-    def _number(self, hello: Json, launched: int | None) -> int | None:
+    def _number(self, hello: Json) -> int | None:
+        launched = launched_rank(hello["placement"], self._host, self._hosts)
         # A process that has replaced itself may be here before its old connection has closed.
         others = [process for process in self.processes.values() if process.pid != hello["pid"]]
         taken = {process.rank for process in others if process.rank is not None}

@@ -50,6 +50,7 @@ class Run:
         self.argv = host.arguments
         self.created_at = time.time()
         self.folder = Path.cwd()
+        self.root = ""  # Of the ranks' file system, which a visitor does not share.
         self.started = False
         self.is_installing = False
         self.hook_lost = False

@@ -12,7 +12,7 @@ from typing import Any
 
 from debugjob_api.protocol.messages import Json
 from debugjob_api.protocol.peer import Refused
-from debugjob_api.protocol.stacks import RankSample, Thread
+from debugjob_api.protocol.stacks import RankSample, RankState, Thread, blank_sample
 from debugjob_runner.agent import native_stacks, process_tree
 from debugjob_runner.agent.output import Output
 from debugjob_runner.agent.ranks import Process, Ranks
@@ -41,6 +41,7 @@ class Samples:
         self._host = host
         self._payload = payload
         self._watched: dict[Process, _Watched] = {}
+        line_of.cache_clear()  # A new run may have new source.
 
     async def tick(self) -> None:
         await asyncio.sleep(max(_TICK_SECONDS, len(self._ranks.processes) / _RANKS_A_SECOND))
@@ -63,11 +64,11 @@ class Samples:
             if with_native:
                 await self._add_native(sample)
         exited = self._ranks.seen - {sample["rank"] for sample in samples}
-        return [*samples, *(self._blank(rank, 0, "exited") for rank in sorted(exited))]
+        return [*samples, *(blank_sample(rank, 0, self._host, "exited") for rank in sorted(exited))]
 
     async def _sample(self, process: Process, with_locals: bool, may_signal: bool) -> RankSample:
         watched = self._watched[process]
-        sample = self._blank(process.rank or 0, process.pid, _state_of(process))
+        sample = blank_sample(process.rank or 0, process.pid, self._host, _state_of(process))
         sample["cpu"] = watched.usage.process.rate
         wrote_at = [pipe.wrote_at for pipe in process.pipes] or [self._output.wrote_at]
         sample["quiet"] = time.monotonic() - max(wrote_at)
@@ -136,22 +137,8 @@ class Samples:
         except native_stacks.Unavailable as reason:
             sample["missing"] = [*sample["missing"], f"no native frames: {reason}"]
 
-    def _blank(self, rank: int, pid: int, state: Any) -> RankSample:
-        return {
-            "rank": rank,
-            "pid": pid,
-            "host": self._host,
-            "time": time.time(),
-            "state": state,
-            "threads": [],
-            "cpu": 0,
-            "quiet": 0,
-            "gilHeld": 0,
-            "missing": [],
-        }
 
-
-def _state_of(process: Process) -> str:
+def _state_of(process: Process) -> RankState:
     if process.held:
         return "paused" if process.held[1]["kind"] == "Breakpoint" else "crashed"
     if process.engine and process.engine.stop:
@@ -162,11 +149,11 @@ def _state_of(process: Process) -> str:
 def _add_source(thread: Thread) -> None:
     for frame in thread["frames"]:
         if frame["own"] or frame is thread["frames"][-1]:
-            frame["text"] = _line_of(frame["file"], frame["line"])
+            frame["text"] = line_of(frame["file"], frame["line"])
 
 
 @functools.lru_cache(maxsize=1024)
-def _line_of(path: str, number: int) -> str:
+def line_of(path: str, number: int) -> str:
     """Not linecache, which would keep whole files."""
     with contextlib.suppress(OSError, ValueError):
         if os.path.isfile(path):

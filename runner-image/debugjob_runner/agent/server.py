@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Awaitable, Callable, Mapping
 from typing import cast
 
 from debugjob_api.protocol.messages import Json, Orders
@@ -13,19 +14,26 @@ from debugjob_runner.agent import debugger_calls, evaluation
 from debugjob_runner.agent.host import Host
 from debugjob_runner.agent.ranks import Process
 
+Call = Callable[[Json], Awaitable[Json]]
+
 _READER_PATIENCE_SECONDS = 5
 _MOST_QUEUED_MESSAGES = 1000
 
 
 class Server:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, other_calls: Mapping[str, Call] | None = None) -> None:
+        """`other_calls` are a visitor's, and come before the agent's own."""
         self._host = host
+        self._other_calls = other_calls or {}
         self._clients: set[_Client] = set()
         host.run.debugging.on_output = self._forward_debugger_output
 
     async def listen(self) -> None:
         port = self._host.config["port"]
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", port)
+
+    def has_client(self) -> bool:
+        return bool(self._clients)
 
     def has_operator(self) -> bool:
         return any(client.is_operator for client in self._clients)
@@ -38,7 +46,7 @@ class Server:
                 return
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        client = _Client(self._host, StreamTransport(reader, writer))
+        client = _Client(self._host, StreamTransport(reader, writer), self._other_calls)
         self._clients.add(client)
         try:
             await client.serve()
@@ -56,7 +64,10 @@ class Server:
 
 
 class _Client:
-    def __init__(self, host: Host, transport: StreamTransport) -> None:
+    def __init__(
+        self, host: Host, transport: StreamTransport, other_calls: Mapping[str, Call]
+    ) -> None:
+        self._other_calls = other_calls
         self.is_operator = False
         self.messages: asyncio.Queue[Json] = asyncio.Queue(_MOST_QUEUED_MESSAGES)
         self._host = host
@@ -95,6 +106,8 @@ class _Client:
 
     async def _answer(self, op: str, args: Json, data: bytes) -> Reply:
         host, run = self._host, self._host.run
+        if op in self._other_calls:
+            return Reply(await self._other_calls[op](args))
         if op in debugger_calls.CALLS:
             host.leases.require(self)
             return Reply(await debugger_calls.CALLS[op](run, args))

@@ -23,12 +23,12 @@ def encode(message: dict[str, Any]) -> bytes:
 
 
 class Channel:
-    def __init__(self) -> None:
+    def __init__(self, path: str | None = None) -> None:
         self._socket = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
         self._socket.settimeout(None)  # The program may have set a default.
         self._sending = _thread.allocate_lock()
         try:
-            self._socket.connect(os.environ[SOCKET_VARIABLE])
+            self._socket.connect(path or os.environ[SOCKET_VARIABLE])
         except BaseException:
             self.close()
             raise

@@ -23,6 +23,7 @@ from debugjob_runner.hook.hidden_threads import mark_this_thread, unlist_this_th
 from debugjob_runner.hook.invocation import OUR_FILES
 
 _RETRACE_TRIES = 100
+_pending_calls: list[object] = []  # Python holds only their addresses.
 
 
 class Debugger:
@@ -63,15 +64,12 @@ class Debugger:
 
         if sys.version_info >= (3, 12) or pydevd_tracing._load_python_helper_lib():
             return
-        import ctypes
 
-        def trace(_argument: object) -> int:
+        def trace() -> None:
             self._engine.enable_tracing()
-            self._engine.set_trace_for_frame_and_parents(threading.get_ident(), sys._getframe(1))
-            return 0
+            self._engine.set_trace_for_frame_and_parents(threading.get_ident(), sys._getframe(2))
 
-        self._pending_call = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(trace)
-        ctypes.pythonapi.Py_AddPendingCall(self._pending_call, None)
+        _call_on_main_thread(trace)
 
     def retrace(self) -> None:
         """Makes a pause or a new breakpoint take hold in frames that are already running.
@@ -185,6 +183,12 @@ class Debugger:
         info = self._engine.set_additional_thread_info(threading.current_thread())
         info.pydev_original_step_cmd = CMD_STOP_ON_START
 
+    def withdraw(self) -> None:
+        """Before 3.12, a thread stays slow until it has ended its own tracing."""
+        self._pydevd.stoptrace()
+        if sys.version_info < (3, 12):
+            _call_on_main_thread(lambda: sys.settrace(None))
+
     def abandon_after_fork(self) -> None:
         """The engine's threads did not survive the fork, so a stop here would be for ever."""
         from _pydevd_bundle.pydevd_constants import PYDEVD_USE_SYS_MONITORING
@@ -197,6 +201,17 @@ class Debugger:
         if PYDEVD_USE_SYS_MONITORING:
             self._pydevd.pydevd_sys_monitoring.stop_monitoring(all_threads=True)
         self._pydevd.settrace_forked(setup_tracing=False)
+
+
+def _call_on_main_thread(work: Callable[[], None]) -> None:
+    import ctypes
+
+    def call(_argument: object) -> int:
+        work()
+        return 0
+
+    _pending_calls.append(ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(call))
+    ctypes.pythonapi.Py_AddPendingCall(_pending_calls[-1], None)
 
 
 def _import_debugpy(payload: str) -> Any:

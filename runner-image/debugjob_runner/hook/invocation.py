@@ -14,7 +14,7 @@ _LAUNCHERS = {
     "horovodrun",
     "torchrun",
 }
-_LAUNCHER_MODULES = (
+LAUNCHER_MODULES = (
     "accelerate.commands.",
     "deepspeed.launcher.",
     "torch.distributed.launch.",
@@ -24,10 +24,12 @@ _LAUNCHER_MODULES = (
 _INSTALLERS = {"build", "compileall", "ensurepip", "pip", "pipx", "venv", "virtualenv"}
 # These may go on to run the program, as in `poetry run python train.py`.
 _WRAPPERS = {"conda", "hatch", "mamba", "pdm", "pipenv", "poetry", "uv"}
+TOOLS = _LAUNCHERS | _INSTALLERS | _WRAPPERS
+
 _PAYLOAD = __file__.rpartition("/lib/debugjob_runner/")[0]
 OUR_FILES = tuple(
     f"{_PAYLOAD}/{part}"
-    for part in ("debugpy/", "lib/", "site/", "vendor/", "stand-ins/", "call.py")
+    for part in ("debugpy/", "lib/", "site/", "vendor/", "stand-ins/", "call.py", "guest.py")
 )
 
 
@@ -82,7 +84,7 @@ class Invocation:
     @property
     def is_launcher(self) -> bool:
         if self.module:
-            return f"{self.module}.".startswith(_LAUNCHER_MODULES)
+            return f"{self.module}.".startswith(LAUNCHER_MODULES)
         return self._tool in _LAUNCHERS
 
     @property

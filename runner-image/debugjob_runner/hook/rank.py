@@ -29,10 +29,10 @@ _payload = ""
 _current: Rank | None = None
 
 
-def prepare(payload: str) -> None:
+def prepare(payload: str, guest: Rank | None = None) -> None:
     """For every hooked process, rank or not."""
-    global _payload
-    _payload = payload
+    global _payload, _current
+    _payload, _current = payload, guest
     sys.breakpointhook = _on_breakpoint
     os.register_at_fork(before=_hush_fork_warning, after_in_child=_forget_parent)
 
@@ -92,13 +92,13 @@ def join(
 
 
 class Rank:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, main_thread: int | None = None) -> None:
         self.channel = channel
         self.holding = Holding(channel)
         self.debugger: Debugger | None = None
         self.attended = False
         self.holds_at_breakpoints = False
-        self._thread_id = _thread.get_ident()
+        self._thread_id = main_thread or _thread.get_ident()
         self._sampler = Sampler(self._thread_id)
 
     def wait_at_gate(
@@ -131,7 +131,7 @@ class Rank:
                 self.debugger.ignore_this_thread()
             unlist_this_thread()
             is_in_step.release()
-            self._listen()
+            self.listen()
 
         def begin() -> None:
             may_begin.release()
@@ -149,7 +149,7 @@ class Rank:
 
         start_thread(begin)
 
-    def _listen(self) -> None:
+    def listen(self) -> None:
         try:
             while True:
                 self._obey(self.channel.receive())

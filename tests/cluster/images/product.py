@@ -11,7 +11,7 @@ from tests.cluster.paths import REPO
 
 OPERATOR_WHEELS = (Wheels("operator", ("aiohttp", "kopf", "kubernetes")),)
 RUNNER_WHEELS = (
-    Wheels("runner", ("debugpy", "google-cloud-storage")),
+    Wheels("runner", ("debugpy", "google-cloud-storage", "pyelftools")),
     # These go into the payload, and have to run on Python 3.9.
     Wheels("tools", ("cloudpickle", "pip==25.3", "py-spy"), python="3.9"),
     # The last release that runs on Python 3.9. constraints.txt pins the current one.

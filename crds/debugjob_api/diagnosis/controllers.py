@@ -1,0 +1,124 @@
+"""What the objects above the pods say: that pods are missing, or that it is all over."""
+
+from debugjob_api import names
+from debugjob_api.diagnosis import admission, running
+from debugjob_api.diagnosis.causes import CAUSES
+from debugjob_api.diagnosis.finding import Finding, cite, words
+from debugjob_api.diagnosis.snapshot import Snapshot, time_of_event
+from debugjob_api.objects import condition, holds, is_over, title_of
+from debugjob_api.protocol import reasons
+from debugjob_api.protocol.messages import Json
+from debugjob_api.session import Session
+from debugjob_api.status import Phase
+from debugjob_api.times import parse_time
+
+_SUCCESSES = ("Complete", "Completed", "Succeeded", "SuccessCriteriaMet")
+_REFUSALS = ("FailedCreate", "FailedCreatePod", "JobCreationFailed")
+_FAILURES = {"DeadlineExceeded": "DeadlineExceeded", "BackoffLimitExceeded": "RetriesUsedUp"}
+_SESSION_ENDS = {
+    reasons.ERROR: "Exception",
+    "Crashed": "Exception",
+    reasons.OUT_OF_MEMORY: "OutOfMemory",
+    reasons.COMMAND_NOT_FOUND: "CommandNotFound",
+}
+_CONTROLLER_SECONDS = 20
+
+
+def has_succeeded(body: Json) -> bool:
+    is_done = body.get("status", {}).get("phase") == "Succeeded"
+    return is_done or any(holds(body, each) for each in _SUCCESSES)
+
+
+def failure_of(body: Json) -> Json:
+    return next((condition(body, k) for k in ("Failed", "FailureTarget") if holds(body, k)), {})
+
+
+def missing_pods(body: Json, snapshot: Snapshot) -> Finding | None:
+    spec = body.get("spec", {})
+    if has_succeeded(body) or failure_of(body) or body["kind"] == "Pod":
+        return None
+    if body["kind"] != "CronJob" and (
+        spec.get("suspend") or spec.get("runPolicy", {}).get("suspend")
+    ):
+        return admission.queueing(body, snapshot)
+    events = snapshot.events_of(body)
+    refusals = [event for event in events if event.get("reason") in _REFUSALS]
+    if refusals and _lacks_pods(body, refusals[-1], snapshot):
+        return admission.refusal(refusals[-1], body, snapshot)
+    if holds(body, "ReplicaFailure") and body["kind"] == "ReplicaSet":  # It outlives the Event.
+        about = {"kind": body["kind"], "name": body["metadata"]["name"]}
+        event = {**condition(body, "ReplicaFailure"), "involvedObject": about}
+        return admission.refusal(event, body, snapshot)
+    return None
+
+
+def _lacks_pods(body: Json, refusal: Json, snapshot: Snapshot) -> bool:
+    spec, children = body["spec"], snapshot.children_of(body)
+    if body["kind"] == "Job":
+        wanted = spec.get("parallelism", 1)
+        left = spec.get("completions", wanted) - body.get("status", {}).get("succeeded", 0)
+        wanted = min(wanted, left)
+    elif body["kind"] in ("ReplicaSet", "StatefulSet"):
+        wanted = spec.get("replicas", 1)
+    else:  # Then a refusal stands until something has been made after it.
+        made = [parse_time(each["metadata"]["creationTimestamp"]) for each in children]
+        return max(made, default=0) <= time_of_event(refusal)
+    return bool(sum(each["kind"] == "Pod" and not is_over(each) for each in children) < wanted)
+
+
+def ending(body: Json, snapshot: Snapshot) -> Finding | None:
+    if not (failure := failure_of(body)):
+        return None
+    said = f"{failure.get('reason')}: {words(failure.get('message'))}"
+    reason = _FAILURES.get(failure.get("reason", ""), "WorkloadFailed")
+    finding = Finding(reason, f"it has failed ({said})", [f"{title_of(body)}, Failed, {said}"])
+    finding.time = parse_time(failure.get("lastTransitionTime") or "1970-01-01T00:00:00Z")
+    if reason == "DeadlineExceeded":
+        return finding
+    present = {pod["metadata"]["uid"] for pod in snapshot.pods}
+    for event in snapshot.events:
+        is_gone = event["involvedObject"].get("uid") not in present
+        if is_gone and event.get("reason") in ("Preempted", "Evicted"):
+            lost = running.from_node(event["reason"], event.get("message", ""))
+            lost.evidence = [cite(event), *finding.evidence]
+            return lost
+    if not snapshot.pods:
+        finding.evidence.append("Its pods, and so their logs, are gone.")
+    return finding
+
+
+def no_pods(snapshot: Snapshot) -> Finding | None:
+    """When nothing else explains why there are none."""
+    subject = snapshot.subject
+    bodies = [subject, *snapshot.controllers]
+    age = snapshot.time - parse_time(subject["metadata"]["creationTimestamp"])
+    if age < _CONTROLLER_SECONDS or is_idle(snapshot) or any(map(has_succeeded, bodies)):
+        return None
+    warnings = [
+        e for each in bodies for e in snapshot.events_of(each) if e.get("type") == "Warning"
+    ]
+    evidence = [cite(warnings[-1])] if warnings else ["No Event was found that says why."]
+    return Finding("NoPods", "its controller has made no pods", evidence)
+
+
+def is_idle(snapshot: Snapshot) -> bool:
+    """Nothing is meant to run."""
+    spec = snapshot.subject.get("spec", {})
+    is_between_jobs = snapshot.subject["kind"] == "CronJob" and not snapshot.controllers
+    return is_between_jobs or 0 in (spec.get("replicas"), spec.get("parallelism"))
+
+
+def of_session(body: Json) -> Finding | None:
+    """Its agents hold a crash in a healthy container, and its operator removes what never ran."""
+    session = Session(body)
+    if session.phase not in (Phase.CRASHED, Phase.FAILED, Phase.EXPIRED):
+        return None
+    status, blocked = session.status, condition(body, names.BLOCKED_CONDITION)
+    reason = _SESSION_ENDS.get(status["reason"], "SessionEnded")
+    if blocked.get("status") == "True" and blocked["reason"] in CAUSES:
+        reason = blocked["reason"]
+    evidence = [f"{title_of(body)} is {session.phase} ({status['reason']})"]
+    for incident in status.get("incidents", [])[:1]:
+        lines = incident.get("traceback", "").splitlines()[-8:]
+        evidence.append("\n  ".join([f"Rank {incident['rank']}:", *lines]))
+    return Finding(reason, status["message"], evidence)

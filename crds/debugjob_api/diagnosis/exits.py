@@ -1,0 +1,106 @@
+"""Why a container ended, from its status and the end of its log."""
+
+import re
+import signal
+
+from debugjob_api.diagnosis import wordings
+from debugjob_api.diagnosis.finding import Finding, words
+from debugjob_api.diagnosis.snapshot import Snapshot
+from debugjob_api.echoes import is_echo, says_peer_is_gone
+from debugjob_api.objects import containers_of, name_of
+from debugjob_api.protocol.messages import Json
+from debugjob_api.times import parse_time
+
+_LINES_SHOWN = 8
+_RANK_LABEL = re.compile(r"^\[(rank ?|default)\d+\]:? ?")
+_EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(: .*)?")
+_LAUNCHER_ERRORS = ("ChildFailedError", "CalledProcessError", "ProcessExitedException")
+_DISTRIBUTED = re.compile(r"nccl|gloo|c10d|distributed|rendezvous", re.IGNORECASE)
+
+
+def last_end(status: Json) -> Json | None:
+    ended: Json | None = status.get("state", {}).get("terminated")
+    return ended or status.get("lastState", {}).get("terminated")
+
+
+def end_time(ended: Json) -> float:
+    return parse_time(ended["finishedAt"]) if ended.get("finishedAt") else 0
+
+
+def log_key(pod: Json, container: str) -> str:
+    return f"{name_of(pod)}/{container}"
+
+
+def of_container(pod: Json, status: Json, snapshot: Snapshot) -> Finding:
+    name, ended = status["name"], last_end(status) or {}
+    code, restarts = ended["exitCode"], status.get("restartCount", 0)
+    log = snapshot.logs.get(log_key(pod, name))
+    lines = (log or ended.get("message") or "").rstrip().splitlines()
+    state = f"Container {name}: exit code {code}, reason {ended.get('reason', 'not given')}"
+    finding = Finding(
+        "CrashLoop" if restarts else "Exited",
+        f"container {name} exited with code {code}{_signal_name(code)}",
+        [state + (f", restarts: {restarts}" if restarts else "")],
+        time=end_time(ended),
+        exit=f"{name} {code} {ended.get('reason')}",
+        log_was_read=log is not None,
+    )
+    exception, end = _exception(lines)
+    if ended.get("reason") == "OOMKilled":
+        finding.reason = "OutOfMemory"
+        finding.summary = f"container {name} ran out of memory ({_memory_limit(pod, name)})"
+    elif ended.get("reason") in ("StartError", "ContainerCannotRun"):
+        finding.reason = wordings.START.reason_of(why := words(ended.get("message")))
+        finding.summary = f"container {name} cannot start: {why}"
+        return finding
+    elif code == 0:
+        finding.reason = "ExitsAndRestarts"
+    elif exception:
+        reason = _reason_of_exception(exception, snapshot)
+        finding.reason = finding.reason if restarts and reason == "Exception" else reason
+        finding.summary += f": {words(exception)[:300]}"
+    elif code == 128 + signal.SIGKILL and not restarts:
+        finding.reason = "Killed"
+    elif lines and "exec format error" in lines[-1]:
+        finding.reason = "WrongPlatform"
+    elif lines and log is None:
+        finding.summary += f": {words(ended['message'])[:300]}"
+    if shown := lines[max(end - _LINES_SHOWN, 0) : end]:
+        which = "log" if "terminated" in status.get("state", {}) else "previous log"
+        quoted = "".join(f"\n  {line[:300]}" for line in shown)
+        finding.evidence.append(f"From the {which} of {name_of(pod)}:{quoted}")
+    return finding
+
+
+def _exception(lines: list[str]) -> tuple[str | None, int]:
+    """The last one that is not a launcher's, and the end of the lines that are worth showing."""
+    found, is_in_traceback = [], False
+    for number, raw in enumerate(lines, 1):
+        line = _RANK_LABEL.sub("", raw).rstrip()
+        if line.startswith("Traceback (most recent call last)"):
+            is_in_traceback = True
+        elif is_in_traceback and _EXCEPTION.fullmatch(line) and line.partition(":")[0] != "ERROR":
+            found.append((line, number))
+            is_in_traceback = False
+    own = [each for each in found if not any(word in each[0] for word in _LAUNCHER_ERRORS)]
+    causes = [each for each in own if not says_peer_is_gone(each[0])]
+    return (causes or own)[-1] if own else (None, len(lines))
+
+
+def _reason_of_exception(exception: str, snapshot: Snapshot) -> str:
+    has_peers = len(snapshot.live_pods) > 0 or len(snapshot.pods) > 1
+    is_between_ranks = _DISTRIBUTED.search(exception) or (has_peers and "by peer" in exception)
+    if is_between_ranks and is_echo(exception):
+        return "PeerFailed"
+    return wordings.EXCEPTION.reason_of(exception)
+
+
+def _signal_name(code: int) -> str:
+    common = {6: "SIGABRT", 7: "SIGBUS", 9: "SIGKILL", 11: "SIGSEGV", 15: "SIGTERM"}  # Linux's.
+    return f" ({common[code - 128]})" if code - 128 in common else ""
+
+
+def _memory_limit(pod: Json, name: str) -> str:
+    container = next((each for each in containers_of(pod["spec"]) if each["name"] == name), {})
+    limit = container.get("resources", {}).get("limits", {}).get("memory")
+    return f"its limit is {limit}" if limit else "it has no limit, so the node ran out"

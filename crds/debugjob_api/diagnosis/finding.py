@@ -1,0 +1,55 @@
+"""One thing that is wrong."""
+
+from dataclasses import dataclass, field
+
+from debugjob_api.diagnosis.causes import CAUSES, Boundary, Cause
+from debugjob_api.protocol.messages import Json
+
+_MOST_CHARACTERS = 2000
+
+
+@dataclass
+class Finding:
+    reason: str  # A key of CAUSES.
+    summary: str
+    evidence: list[str] = field(default_factory=list)
+    fix: str | None = None  # The object to change, if it is not the workload.
+    at: Boundary | None = None  # If it is not the cause's usual boundary.
+    time: float = 0  # Of a failure after the start.
+    pods: list[str] = field(default_factory=list)
+    exit: str = ""  # Equal for containers that ended alike, whether or not their logs were read.
+    log_was_read: bool = False
+
+    @property
+    def cause(self) -> Cause:
+        return CAUSES[self.reason]
+
+    @property
+    def boundary(self) -> Boundary:
+        return self.at or self.cause.boundary
+
+
+def words(message: object) -> str:
+    """The cluster's own, on one line."""
+    text = " ".join(str(message or "")[:_MOST_CHARACTERS].split())
+    return text.removeprefix("(combined from similar events): ")
+
+
+def subject_of(event: Json) -> str:
+    about = event["involvedObject"]
+    return f"{about.get('kind', '').lower()}/{about.get('name')}"
+
+
+def cite(event: Json) -> str:
+    where, count = subject_of(event), event.get("count") or 1
+    times = f" ({count} times)" if count > 1 else ""
+    return f"Event {event.get('reason')} on {where}{times}: {words(event.get('message'))}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: list[str], most: int = 3) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

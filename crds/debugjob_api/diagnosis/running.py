@@ -1,0 +1,120 @@
+"""What has gone wrong with a pod that had started."""
+
+from debugjob_api.diagnosis import exits, wordings
+from debugjob_api.diagnosis.finding import Finding, cite, words
+from debugjob_api.diagnosis.snapshot import Snapshot, time_of_event
+from debugjob_api.objects import condition, container_statuses, holds, is_over, title_of
+from debugjob_api.protocol.messages import Json
+from debugjob_api.times import parse_time
+
+_RECOVERED_SECONDS = 600  # The kubelet forgets a container's back-off after as long.
+_PROBE_SECONDS = 120
+
+
+def taken_by_node(pod: Json, snapshot: Snapshot) -> Finding | None:
+    """Looked at before any exit code, which would only be the signal that followed."""
+    status, disruption = pod.get("status", {}), condition(pod, "DisruptionTarget")
+    if status.get("phase") == "Failed" and status.get("reason"):
+        said = status
+    elif disruption.get("status") == "True":
+        said = disruption
+    else:
+        return _on_silent_node(pod, snapshot)
+    finding = from_node(said.get("reason", ""), said.get("message", ""))
+    finding.evidence += _node_evidence(pod, snapshot)
+    if stamp := disruption.get("lastTransitionTime"):
+        finding.time = parse_time(stamp)
+    if finding.reason == "DeviceUnhealthy":
+        finding.fix = f"node/{pod['spec'].get('nodeName')}"
+    return finding
+
+
+def from_node(reason: str, message: str) -> Finding:
+    said = f"{reason}: {words(message)}"
+    return Finding(wordings.NODE.reason_of(said), f"the pod was ended ({said})")
+
+
+def points_at_node(pod: Json) -> bool:
+    return (
+        bool(pod.get("status", {}).get("reason"))
+        or holds(pod, "DisruptionTarget")
+        or (condition(pod, "Ready").get("status") == "False" and holds(pod, "ContainersReady"))
+    )
+
+
+def _on_silent_node(pod: Json, snapshot: Snapshot) -> Finding | None:
+    node = snapshot.find("Node", pod["spec"].get("nodeName", ""))
+    if not node or is_over(pod) or holds(node, "Ready"):
+        return None
+    evidence = _node_evidence(pod, snapshot)
+    return Finding("NodeLost", "the pod's node is not ready", evidence, fix=title_of(node))
+
+
+def _node_evidence(pod: Json, snapshot: Snapshot) -> list[str]:
+    name = pod["spec"].get("nodeName", "")
+    node = snapshot.find("Node", name) or {}
+    troubles = [
+        f"node/{name}, {each['type']} is {each['status']}: {words(each.get('message'))}"
+        for each in node.get("status", {}).get("conditions", [])
+        if (each["status"] == "True") != (each["type"] == "Ready")
+    ]
+    return troubles or ([f"It was on node/{name}."] if name else [])
+
+
+def failed_containers(pod: Json, snapshot: Snapshot) -> list[Json]:
+    """The statuses of those whose last end was a failure that still matters, the first first."""
+    if "deletionTimestamp" in pod["metadata"]:
+        return []
+    own = pod.get("status", {}).get("containerStatuses", [])
+    failed = []
+    # Sidecars are killed when the pod ends.
+    for status in own if is_over(pod) and holds(pod, "Initialized") else container_statuses(pod):
+        ended, state = exits.last_end(status), status.get("state", {})
+        loops = status in own and pod["spec"].get("restartPolicy") == "Always"
+        has_recovered = "running" in state and (
+            snapshot.time - parse_time(state["running"]["startedAt"]) > _RECOVERED_SECONDS
+        )
+        if ended and (ended["exitCode"] or loops) and not has_recovered:
+            failed.append((exits.end_time(ended), status))
+    return [status for _, status in sorted(failed, key=lambda each: each[0])]
+
+
+def of_pod(pod: Json, snapshot: Snapshot) -> Finding | None:
+    events = snapshot.events_of(pod)
+    for status in failed_containers(pod, snapshot):
+        finding = exits.of_container(pod, status, snapshot)
+        return _killed_by_probe(finding, status, events) or finding
+    for status in pod.get("status", {}).get("containerStatuses", []):
+        failures = _probe_failures(status["name"], events)
+        if failures and "running" in status.get("state", {}) and not status.get("ready"):
+            summary = f"container {status['name']} is not ready: {words(failures[-1]['message'])}"
+            return Finding("NotReady", summary, [cite(failures[-1])], time=snapshot.time)
+    return None
+
+
+def _probe_failures(container: str, events: list[Json]) -> list[Json]:
+    return [e for e in events if e.get("reason") == "Unhealthy" and _is_about(e, container)]
+
+
+def _is_about(event: Json, container: str) -> bool:
+    path = event["involvedObject"].get("fieldPath")
+    return not path or path.endswith(f"{{{container}}}")
+
+
+def _killed_by_probe(ending: Finding, status: Json, events: list[Json]) -> Finding | None:
+    name = status["name"]
+    kills = [
+        event
+        for event in events
+        if event.get("reason") == "Killing"
+        and " probe" in event["message"]
+        and _is_about(event, name)
+        and time_of_event(event) > ending.time - _PROBE_SECONDS
+    ]
+    if not kills or ending.reason == "OutOfMemory":
+        return None
+    probe = "startup" if "startup" in kills[-1]["message"] else "liveness"
+    failures = [e for e in _probe_failures(name, events) if e["message"].lower().startswith(probe)]
+    evidence = [*map(cite, [*failures[-1:], kills[-1]]), *ending.evidence]
+    summary = f"container {name} fails its {probe} probe, and is killed for it"
+    return Finding("ProbeFailed", summary, evidence, time=ending.time)

@@ -1,0 +1,105 @@
+"""Why a pod has no node."""
+
+from debugjob_api.diagnosis import admission, node_fit, wordings
+from debugjob_api.diagnosis.causes import Boundary
+from debugjob_api.diagnosis.finding import Finding, cite, words
+from debugjob_api.diagnosis.snapshot import Snapshot
+from debugjob_api.objects import condition, name_of, title_of
+from debugjob_api.protocol.messages import Json
+from debugjob_api.times import parse_time
+
+_KUEUE_GATE = "kueue.x-k8s.io/admission"
+_SCALING_UP = ("TriggeredScaleUp", "Nominated")
+_SCHEDULER_SECONDS = 30
+
+
+def of_pod(pod: Json, snapshot: Snapshot) -> Finding | None:
+    gates = [gate["name"] for gate in pod["spec"].get("schedulingGates", [])]
+    if _KUEUE_GATE in gates:
+        return admission.queueing({"kind": "Pod", **pod}, snapshot)
+    if gates:
+        return Finding("SchedulingGated", f"it waits at the scheduling gate {', '.join(gates)}")
+    events = snapshot.events_of(pod)
+    refusals = [e for e in events if e.get("reason") == "FailedScheduling" and not _is_scaler(e)]
+    said = condition(pod, "PodScheduled").get("message") or (refusals and refusals[-1]["message"])
+    finding = _from_scheduler(words(said), pod, snapshot) if said else None
+    if finding and finding.boundary == Boundary.VOLUMES:
+        return finding
+    scaling = [event for event in events if _is_scaler(event)]
+    return (_with_autoscaler(finding, scaling[-1]) if scaling else finding) or _ignored(
+        pod, snapshot
+    )
+
+
+def _is_scaler(event: Json) -> bool:
+    reason, message = event.get("reason"), event.get("message", "")
+    return reason in (*_SCALING_UP, "FailedScaleUp", "NotTriggerScaleUp") or (
+        reason == "FailedScheduling" and message.startswith("Failed to schedule pod")  # Karpenter.
+    )
+
+
+def _from_scheduler(message: str, pod: Json, snapshot: Snapshot) -> Finding:
+    verdict = message.partition(" preemption: ")[0]
+    reason = wordings.SCHEDULER.reason_of(verdict)
+    evidence = [f"The scheduler: {message}"]
+    finding = Finding(reason, f"no node can take the pod yet: {verdict}", evidence)
+    if finding.boundary == Boundary.VOLUMES:
+        return _with_claims(finding, pod, snapshot)
+    if snapshot.nodes is not None:
+        fit = node_fit.compare(pod["spec"], snapshot)
+        finding.evidence += fit.evidence
+        if fit.nearest and reason != wordings.SCHEDULER.otherwise:
+            worst = fit.nearest[0].reason
+            finding.reason = "NoMatchingNode" if worst == "ControlPlane" else worst
+            obstacles = "; ".join(each.text for each in fit.nearest)
+            finding.summary = f"no node can take the pod; on the nearest, {obstacles}"
+    return finding
+
+
+def _with_claims(finding: Finding, pod: Json, snapshot: Snapshot) -> Finding:
+    for name in claim_names(pod):
+        claim = snapshot.find("PersistentVolumeClaim", name)
+        if finding.reason != "ClaimUnbound" or not claim or claim["status"].get("phase") == "Bound":
+            continue
+        storage_class = claim["spec"].get("storageClassName") or "none"
+        finding.summary = f"the claim {name} is not bound (storage class: {storage_class})"
+        finding.fix = title_of(claim)
+        if events := snapshot.events_of(claim):
+            finding.evidence.append(cite(events[-1]))
+            if "storageclass" in events[-1]["message"] and "not found" in events[-1]["message"]:
+                finding.reason = "StorageClassMissing"
+        break
+    return finding
+
+
+def claim_names(pod: Json) -> list[str]:
+    return [
+        volume["persistentVolumeClaim"]["claimName"]
+        if "persistentVolumeClaim" in volume
+        else f"{name_of(pod)}-{volume['name']}"
+        for volume in pod["spec"].get("volumes", [])
+        if {"persistentVolumeClaim", "ephemeral"} & volume.keys()
+    ]
+
+
+def _with_autoscaler(finding: Finding | None, event: Json) -> Finding | None:
+    message, evidence = words(event.get("message")), finding.evidence if finding else []
+    reason = (
+        "ScalingUp" if event["reason"] in _SCALING_UP else wordings.AUTOSCALER.reason_of(message)
+    )
+    if finding and event["reason"] == "NotTriggerScaleUp" and reason != "AutoscalerAtLimit":
+        finding.evidence.append(cite(event))  # It only agrees with the scheduler.
+        return finding
+    if reason == "ScalingUp":
+        before = f"{finding.summary.rstrip('.')}. " if finding else ""
+        return Finding(
+            reason, f"{before}The autoscaler is adding a node.", [cite(event), *evidence]
+        )
+    return Finding(reason, f"the autoscaler adds no node: {message}", [cite(event), *evidence])
+
+
+def _ignored(pod: Json, snapshot: Snapshot) -> Finding | None:
+    if snapshot.time - parse_time(pod["metadata"]["creationTimestamp"]) < _SCHEDULER_SECONDS:
+        return None
+    scheduler = pod["spec"].get("schedulerName", "default-scheduler")
+    return Finding("NotScheduled", f"{scheduler} has said nothing about the pod")

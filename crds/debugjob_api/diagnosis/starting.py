@@ -1,0 +1,109 @@
+"""Why a pod has not started its containers."""
+
+from debugjob_api.diagnosis import exits, scheduling, wordings
+from debugjob_api.diagnosis.causes import Boundary
+from debugjob_api.diagnosis.finding import Finding, cite, words
+from debugjob_api.diagnosis.snapshot import Snapshot
+from debugjob_api.objects import container_statuses, holds
+from debugjob_api.protocol.durations import format_duration
+from debugjob_api.protocol.messages import Json
+from debugjob_api.times import parse_time
+
+ROUTINE_WAITS = ("PodInitializing", "ContainerCreating")
+PULL_FAILURES = (
+    "ErrImagePull",
+    "ErrImageNeverPull",
+    "ImagePullBackOff",
+    "ImageInspectError",
+    "InvalidImageName",
+    "RegistryUnavailable",
+)
+_BEFORE_CONTAINERS = {
+    "FailedMount": wordings.MOUNT,
+    "FailedAttachVolume": wordings.MOUNT,
+    "FailedCreatePodSandBox": wordings.SANDBOX,
+    "NetworkNotReady": wordings.SANDBOX,
+}
+_SLOW_INIT_SECONDS = 600
+
+
+def of_pod(pod: Json, snapshot: Snapshot) -> Finding | None:
+    if not pod["spec"].get("nodeName"):
+        return scheduling.of_pod(pod, snapshot)
+    for status in container_statuses(pod):
+        waiting = status.get("state", {}).get("waiting") or {}
+        if waiting.get("reason") in PULL_FAILURES:
+            return _pull_failure(status, snapshot.events_of(pod))
+        if waiting.get("reason") not in (None, *ROUTINE_WAITS, "CrashLoopBackOff"):
+            why = words(waiting.get("message")) or waiting["reason"]
+            summary = f"container {status['name']} cannot start yet: {why}"
+            return Finding(wordings.START.reason_of(why), summary, [f"{waiting['reason']}: {why}"])
+        if _is_plain_init(pod, status["name"]) and (finding := _of_init(pod, status, snapshot)):
+            return finding
+    return _from_events(pod, snapshot)
+
+
+def failed_pulls(events: list[Json]) -> list[Json]:
+    """Those with the registry's answer, which the later back-offs do not repeat."""
+    return [
+        event
+        for event in events
+        if event.get("reason") == "Failed" and not event.get("message", "").startswith("Error: ")
+    ]
+
+
+def _pull_failure(status: Json, events: list[Json]) -> Finding:
+    waiting = status["state"]["waiting"]
+    why, evidence = words(waiting.get("message")), []
+    failures = failed_pulls(events)
+    if own := [each for each in failures if status["image"] in each["message"]] or failures:
+        why, evidence = words(own[-1]["message"]), [cite(own[-1])]
+    # Its name may hold any word.
+    reason = wordings.PULL.reason_of(why.replace(status["image"], ""))
+    summary = f"the image {status['image']} cannot be pulled: {why}"
+    return Finding(reason, summary, [f"Container {status['name']}: {waiting['reason']}", *evidence])
+
+
+def _is_plain_init(pod: Json, name: str) -> bool:
+    return any(
+        each["name"] == name and each.get("restartPolicy") != "Always"
+        for each in pod["spec"].get("initContainers", [])
+    )
+
+
+def _of_init(pod: Json, status: Json, snapshot: Snapshot) -> Finding | None:
+    if (ended := exits.last_end(status)) and ended["exitCode"]:
+        finding = exits.of_container(pod, status, snapshot)
+        finding.summary, finding.at = f"init {finding.summary}", Boundary.INIT
+        if finding.reason not in ("OutOfMemory", "CommandNotFound"):
+            finding.reason = "InitContainerFailed"
+        return finding
+    running = status.get("state", {}).get("running")
+    if (
+        running
+        and (seconds := snapshot.time - parse_time(running["startedAt"])) > _SLOW_INIT_SECONDS
+    ):
+        summary = f"init container {status['name']} is still running"
+        return Finding(
+            "InitContainerSlow", summary, [f"It began {format_duration(seconds, 1)} ago."]
+        )
+    return None
+
+
+def _from_events(pod: Json, snapshot: Snapshot) -> Finding | None:
+    has_begun = any("waiting" not in each.get("state", {}) for each in container_statuses(pod))
+    events = snapshot.events_of(pod)
+    if has_begun or holds(pod, "PodReadyToStartContainers") or not events:
+        return None
+    if any(event.get("reason") in ("Pulling", "Pulled") for event in events):
+        return None
+    known = [event for event in events if event.get("reason") in _BEFORE_CONTAINERS]
+    # The kubelet's timeout says less than the error that it waited on.
+    telling = [each for each in known if not each["message"].startswith("Unable to attach or")]
+    latest = (telling or known or events)[-1]
+    if latest.get("type") != "Warning" or latest.get("reason") == "FailedScheduling":
+        return None
+    message, meanings = words(latest["message"]), _BEFORE_CONTAINERS.get(latest["reason"])
+    reason = meanings.reason_of(message) if meanings else wordings.START.otherwise
+    at = Boundary.VOLUMES if meanings is wordings.MOUNT else None
+    return Finding(reason, f"the pod cannot start yet: {message}", [cite(latest)], at=at)

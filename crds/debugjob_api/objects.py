@@ -1,0 +1,47 @@
+"""Small readings of any Kubernetes object."""
+
+from debugjob_api.protocol.messages import Json
+
+
+def name_of(body: Json) -> str:
+    return str(body["metadata"]["name"])
+
+
+def title_of(body: Json) -> str:
+    """KIND/NAME, as kubectl takes it."""
+    return f"{body['kind'].lower()}/{name_of(body)}"
+
+
+def labels_of(body: Json) -> dict[str, str]:
+    return (body.get("metadata") or {}).get("labels") or {}
+
+
+def annotations_of(body: Json) -> dict[str, str]:
+    return (body.get("metadata") or {}).get("annotations") or {}
+
+
+def owners_of(body: Json) -> list[Json]:
+    return body["metadata"].get("ownerReferences") or []
+
+
+def condition(body: Json, kind: str) -> Json:
+    conditions: list[Json] = body.get("status", {}).get("conditions") or []
+    return next((each for each in conditions if each["type"] == kind), {})
+
+
+def holds(body: Json, kind: str) -> bool:
+    return condition(body, kind).get("status") == "True"
+
+
+def is_over(pod: Json) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def containers_of(spec: Json) -> list[Json]:
+    """In the order in which they start."""
+    return [*(spec.get("initContainers") or []), *spec["containers"]]
+
+
+def container_statuses(pod: Json) -> list[Json]:
+    status = pod.get("status", {})
+    return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]

@@ -1,0 +1,29 @@
+"""What a visitor, our ephemeral container in a pod that we did not start, is told and reports."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+VISIT_VARIABLE = "DEBUGJOB_VISIT"
+COMMAND = ["python", "-I", "-m", "debugjob_runner.visitor"]
+
+
+class VisitConfig(TypedDict):
+    port: int
+    host: int
+    hosts: int
+    containerId: str
+    mayEnter: bool  # Otherwise it only reads.
+    hasSysPtrace: bool
+
+
+class Farewell(TypedDict, total=False):
+    """Its termination message, when it cannot stay."""
+
+    message: str
+    user: list[int]  # The user and group that it has to be.
+
+
+# The codes of its refusals.
+NO_PTRACE = "no-ptrace"
+STUCK_GIL = "stuck-gil"

@@ -1,0 +1,46 @@
+from typing import Annotated
+
+import typer
+
+from debugjob.cli import common
+
+
+def collect(
+    invocation: typer.Context,
+    workload: common.Workload,
+    to: Annotated[
+        str | None,
+        typer.Option(metavar="PATH|URL", help="A new file, a folder or gs://…. By default here."),
+    ] = None,
+    bucket: Annotated[
+        str | None, typer.Option(metavar="URL", help="Store it in this Cloud Storage bucket.")
+    ] = None,
+    with_stacks: Annotated[
+        bool | None,
+        typer.Option(
+            "--stacks/--no-stacks",
+            help="Outside a session, stacks add a container to each pod, so you are asked.",
+            show_default=False,
+        ),
+    ] = None,
+    output: common.Output = None,
+    namespace: common.Namespace = None,
+    context: common.Context = None,
+    kubeconfig: common.Kubeconfig = None,
+) -> None:
+    """Save a workload's evidence as one archive, and print its name.
+
+    No Secret is read. `diagnose` takes the archive, and then needs no cluster.
+    """
+    from debugjob import terminal
+    from debugjob.diagnosing.collect import collect_to
+    from debugjob.errors import DebugJobError
+    from debugjob.source.bucket import parse_bucket
+
+    if to and bucket:
+        raise DebugJobError("--to and --bucket contradict each other", "Give one of them.")
+    target = common.target_of(invocation, namespace, context, kubeconfig)
+    place = f"{parse_bucket(bucket)}/debugjob-archives" if bucket else to
+    found = common.perform(collect_to(target, workload, place, with_stacks))
+    terminal.say(f"{found['diagnosis']['workload']}: {found['diagnosis']['summary']}")
+    common.print_report(found, output, lambda _: str(found["archive"]))

@@ -1,0 +1,56 @@
+from typing import Annotated
+
+import typer
+
+from debugjob.cli import common
+
+
+def diagnose(
+    invocation: typer.Context,
+    workload: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME|KIND/NAME|ARCHIVE", help="A session, a workload, or what `collect` wrote."
+        ),
+    ],
+    probe: Annotated[
+        bool, typer.Option("--probe", help="Test DNS, peers and mounts from a pod like its own.")
+    ] = False,
+    peers: Annotated[
+        list[str] | None,
+        typer.Option("--peer", "--url", metavar="HOST[:PORT]|URL", help="For --probe to reach."),
+    ] = None,
+    mounts: Annotated[
+        list[str] | None,
+        typer.Option("--mount", metavar="PATH", help="For --probe to try. By default all."),
+    ] = None,
+    container: common.Container = None,
+    runner_image: common.RunnerImage = None,
+    output: common.Output = None,
+    namespace: common.Namespace = None,
+    context: common.Context = None,
+    kubeconfig: common.Kubeconfig = None,
+) -> None:
+    """Say why a workload does not run, and what to change.
+
+    It needs no operator and, without --probe, changes nothing.
+    """
+    from debugjob.diagnosing import diagnose as verb
+    from debugjob.diagnosing import report
+    from debugjob.errors import DebugJobError
+
+    target = common.target_of(invocation, namespace, context, kubeconfig)
+    if not probe:
+        if peers or mounts or container:
+            raise DebugJobError("--peer, --mount and --container are for a probe", "Add --probe.")
+        found = common.perform(verb.diagnose(target, workload))
+        common.print_report(found, output, report.render)
+        return
+    from debugjob.probing import probe as probing
+
+    if verb.is_archive(workload):
+        raise DebugJobError("an archive cannot be probed", "Give KIND/NAME.")
+    request = probing.ProbeRequest(workload, peers or [], mounts or [], container, runner_image)
+    found = common.perform(probing.probe(target, request))
+    common.print_report(found, output, probing.render)
+    raise typer.Exit(0 if found["healthy"] else 1)

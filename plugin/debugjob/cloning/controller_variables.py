@@ -1,0 +1,100 @@
+"""Gives a copy the variables that the original's controller would have given its pods."""
+
+import re
+
+from debugjob.workloads.parts import HOST, INDEX, Part, dig
+from debugjob_api import names
+from debugjob_api.objects import annotations_of, containers_of, labels_of, name_of
+from debugjob_api.protocol.messages import Json
+
+WORKLOAD = f"$({names.WORKLOAD_VARIABLE})"
+LEADER = f"{WORKLOAD}-0.{WORKLOAD}"
+
+_FIELD = re.compile(r"metadata\.(?:labels|annotations)\['(.+)'\]")
+_NAMED_AS_HOSTS = ("StatefulSet", "PyTorchJob", names.LEADER_WORKER_SET)
+_PYTORCH_PORT = 23456
+
+
+def resolve_fields(part: Part, kind: str, workload: str, is_first: bool) -> list[str]:
+    """Variables that read the pod's own labels would be empty in a copy, which has others."""
+    changes, own = [], {**annotations_of(part.template), **labels_of(part.template)}
+    in_job = {
+        "valueFrom": {"fieldRef": {"fieldPath": f"metadata.annotations['{names.JOB_INDEX}']"}}
+    }
+    for container in containers_of(part.template["spec"]):
+        for variable in container.get("env", []):
+            path = variable.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath", "")
+            key = match[1] if (match := _FIELD.fullmatch(path)) else ""
+            value = part.marks.get(key, own.get(key))
+            if path == "metadata.name" and kind in _NAMED_AS_HOSTS and workload == names.JOB:
+                # A Job's pod has a random suffix, where scripts look for the number.
+                value = f"{WORKLOAD}-{HOST}" if is_first else None
+            if value is None or (
+                key == names.JOB_INDEX and value == INDEX and workload == names.JOB
+            ):
+                continue
+            del variable["valueFrom"]
+            by_index = {"value": HOST} if is_first else in_job
+            variable |= by_index if value == INDEX else {"value": value}
+            changes.append(f"{variable['name']}: set directly, as the copy has no {path}")
+    return changes
+
+
+def provided(body: Json, parts: list[Part], hosts: int, workload: str) -> dict[str, str]:
+    if body["kind"] == "PyTorchJob":
+        return _of_pytorch_job(body, parts, hosts)
+    if body["kind"] == names.LEADER_WORKER_SET and workload == names.JOB:
+        return {
+            "LWS_LEADER_ADDRESS": LEADER,
+            "LWS_GROUP_SIZE": str(hosts),
+            "LWS_WORKER_INDEX": HOST,
+        }
+    if parts[0].marks.get(names.JOB_INDEX) == INDEX and workload != names.JOB:
+        return {"JOB_COMPLETION_INDEX": HOST}
+    return {}
+
+
+def _of_pytorch_job(body: Json, parts: list[Part], hosts: int) -> dict[str, str]:
+    ports = [
+        port["containerPort"]
+        for container in parts[0].template["spec"]["containers"]
+        for port in container.get("ports", [])
+        if port.get("name") == "pytorchjob-port"
+    ]
+    elastic = dig(body, ("spec", "elasticPolicy"), dict, {})
+    port = str([*ports, _PYTORCH_PORT][0])
+    processes = str(body["spec"].get("nprocPerNode") or elastic.get("nProcPerNode") or "auto")
+    variables = {
+        "PYTHONUNBUFFERED": "1",
+        "MASTER_ADDR": LEADER,
+        "MASTER_PORT": port,
+        "WORLD_SIZE": str(hosts * (int(processes) if processes.isdecimal() else 1)),
+        "RANK": HOST,
+        "PET_NPROC_PER_NODE": processes,
+    }
+    if elastic:  # With the job's own rendezvous, wherever the original had it.
+        variables["PET_RDZV_BACKEND"] = "c10d"
+        variables["PET_RDZV_ENDPOINT"] = f"{LEADER}:{port}"
+        variables["PET_RDZV_ID"] = WORKLOAD
+    return variables
+
+
+def add_variables(template: Json, variables: dict[str, str]) -> None:
+    """First, so that the others can refer to them."""
+    for container in containers_of(template["spec"]) if variables else []:
+        own = container.get("env", [])
+        taken = {each["name"] for each in own}
+        container["env"] = [{"name": k, "value": v} for k, v in variables.items() if k not in taken]
+        container["env"] += own
+
+
+def fresh_claims(body: Json, template: Json) -> list[str]:
+    """A StatefulSet's claims belong to its pods. The copy gets empty ones that go with it."""
+    changes = []
+    for claim in dig(body, ("spec", "volumeClaimTemplates"), list, []):
+        name, pod = name_of(claim), template["spec"]
+        spec = {key: value for key, value in claim["spec"].items() if key != "volumeName"}
+        volume = {"name": name, "ephemeral": {"volumeClaimTemplate": {"spec": spec}}}
+        pod["volumes"] = [*(v for v in pod.get("volumes", []) if v["name"] != name), volume]
+        changes.append(f"volume {name}: a new, empty claim, not the original's")
+    return changes

@@ -1,0 +1,83 @@
+"""The files of an archive that are for people, made from a snapshot that has been masked."""
+
+from debugjob.reports.tables import table
+from debugjob.reports.yaml_text import as_yaml
+from debugjob_api.diagnosis.finding import subject_of, words
+from debugjob_api.diagnosis.snapshot import Snapshot, time_of_event
+from debugjob_api.objects import container_statuses, name_of, title_of
+from debugjob_api.protocol.messages import Json
+from debugjob_api.times import format_time
+
+
+def manifests(snapshot: Snapshot, nodes: list[Json]) -> dict[str, str]:
+    bodies = [*_lineage(snapshot), *snapshot.pods, *snapshot.related, *nodes]
+    return {f"manifests/{title_of(body)}.yaml": as_yaml(body) for body in bodies}
+
+
+def events(found: list[Json]) -> str:
+    rows = [
+        [
+            format_time(time_of_event(event)),
+            event.get("type"),
+            event.get("reason"),
+            subject_of(event),
+            event.get("count", 1),
+            words(event.get("message")),
+        ]
+        for event in sorted(found, key=time_of_event)
+    ]
+    return table(("LAST SEEN", "TYPE", "REASON", "OBJECT", "COUNT", "MESSAGE"), rows) + "\n"
+
+
+def conditions(snapshot: Snapshot) -> str:
+    keys = ("type", "status", "lastTransitionTime", "reason")
+    rows = [
+        [title_of(body), *map(each.get, keys), words(each.get("message"))]
+        for body in (*_lineage(snapshot), *snapshot.related, *snapshot.pods)
+        for each in body.get("status", {}).get("conditions") or []
+    ]
+    return table(("OBJECT", "TYPE", "STATUS", "SINCE", "REASON", "MESSAGE"), rows) + "\n"
+
+
+def images(snapshot: Snapshot) -> dict[str, list[str]]:
+    """The digests that each name has stood for. More than one is itself a clue."""
+    found: dict[str, set[str]] = {}
+    for status in (each for pod in snapshot.pods for each in container_statuses(pod)):
+        found.setdefault(status["image"], set()).update(filter(None, [status.get("imageID")]))
+    return {image: sorted(digests) for image, digests in found.items()}
+
+
+def summary(about: Json, diagnosis: str, snapshot: Snapshot, files: list[str]) -> str:
+    source = about["source"]
+    facts = {
+        "Workload": f"{about['workload']} in the namespace {about['namespace']}",
+        "Collected": f"{about['time']}, by kubectl-debugjob {about['pluginVersion']}",
+        "Cluster": f"{about['context']} ({about['server']}), Kubernetes {about['serverVersion']}",
+        "Owners": " > ".join(title_of(body) for body in _lineage(snapshot)[:8]),
+        "Source": ", ".join(f"{key} {value}" for key, value in source.items()) or "not known",
+    }
+    pods = [
+        [
+            name_of(pod),
+            pod["status"].get("phase"),
+            sum(each.get("restartCount", 0) for each in container_statuses(pod)),
+            pod["spec"].get("nodeName"),
+        ]
+        for pod in snapshot.pods
+    ]
+    folders = dict.fromkeys(name.partition("/")[0] + "/" * ("/" in name) for name in files)
+    parts = [
+        "\n".join(f"{label + ':':<11}{text}" for label, text in facts.items()),
+        diagnosis,
+        table(("POD", "PHASE", "RESTARTS", "NODE"), pods),
+        table(("IMAGE", "DIGEST"), [[k, ", ".join(v)] for k, v in about["images"].items()]),
+        "\n  ".join(["Left out:", *about["leftOut"]]) if about["leftOut"] else "",
+        f"Also here: {', '.join(folders)}",
+        "No Secret was read, and values that look like secrets are masked. Look before you share.",
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _lineage(snapshot: Snapshot) -> list[Json]:
+    subject = [] if snapshot.subject["kind"] == "Pod" else [snapshot.subject]
+    return [*reversed(snapshot.owners), *subject, *snapshot.controllers]

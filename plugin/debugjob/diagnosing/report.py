@@ -1,0 +1,90 @@
+"""A diagnosis as `-o json` prints it, and as text."""
+
+from debugjob.diagnosing.masking import Masker
+from debugjob_api.diagnosis import verdict
+from debugjob_api.diagnosis.causes import Waiting
+from debugjob_api.diagnosis.finding import Finding, counted, some
+from debugjob_api.diagnosis.snapshot import Snapshot
+from debugjob_api.objects import containers_of, title_of
+from debugjob_api.protocol.messages import Json
+from debugjob_api.times import format_time
+
+WAITING = {
+    Waiting.HELPS: "Waiting will help.",
+    Waiting.MAY_HELP: "Waiting may help.",
+    Waiting.USELESS: "Waiting will not help.",
+    Waiting.UNKNOWN: "Whether waiting can help is not known.",
+}
+_OTHERS_SHOWN = 5
+
+
+def build(snapshot: Snapshot) -> Json:
+    findings = [_described(each, snapshot) for each in verdict.findings_of(snapshot)]
+    report = {
+        "workload": title_of(snapshot.subject),
+        "namespace": snapshot.subject["metadata"]["namespace"],
+        "time": format_time(snapshot.time),
+        "healthy": not findings,
+        "summary": findings[0]["summary"]
+        if findings
+        else f"nothing wrong: {verdict.state_of(snapshot)}",
+        "findings": findings,
+        "unseen": snapshot.unseen,
+    }
+    masker = Masker()
+    for pod in {str(pod["metadata"].get("generateName")): pod for pod in snapshot.pods}.values():
+        masker.data(containers_of(pod["spec"]))  # So that it knows their secrets in a log.
+    masked: Json = masker.data(report)
+    return masked
+
+
+def _described(finding: Finding, snapshot: Snapshot) -> Json:
+    top = snapshot.top
+    return {
+        "boundary": str(finding.boundary),
+        "reason": finding.reason,
+        "summary": finding.summary,
+        "evidence": finding.evidence,
+        "pods": sorted(finding.pods),
+        "fix": finding.fix or top,
+        "remedy": finding.cause.remedy.format(fix=top, name=top.partition("/")[2]),
+        "waitingHelps": str(finding.cause.waiting),
+        "prevention": finding.cause.prevention,
+    }
+
+
+def render(report: Json) -> str:
+    lines = [f"{report['workload']}: {report['summary']}"]
+    if report["findings"]:
+        first, *others = report["findings"]
+        pods = f"{len(first['pods']):,}: {some(first['pods'])}" if first["pods"] else None
+        facts = {
+            "Failed at": f"{first['boundary']} ({first['reason']})",
+            "Pods": pods,
+            "Evidence": "\n".join(first["evidence"]),
+            "Fix": f"{first['fix']}\n{first['remedy']}",
+            "Waiting": WAITING[first["waitingHelps"]],
+            "Next time": first["prevention"],
+        }
+        lines += ["", *(_labelled(label, text) for label, text in facts.items() if text)]
+        if others:
+            lines += ["", _labelled("Also", "\n".join(_others(others)))]
+    elif " running" in report["summary"]:
+        lines.append(f"If it hangs, see: kubectl debugjob stacks {report['workload']}")
+    if report["unseen"]:
+        lines += ["", _labelled("Not seen", "\n".join(report["unseen"]))]
+    return "\n".join(lines)
+
+
+def _others(findings: list[Json]) -> list[str]:
+    lines = [
+        f"{each['boundary']}: {each['summary']}"
+        + (f" ({counted(len(each['pods']), 'pod')})" if each["pods"] else "")
+        for each in findings[:_OTHERS_SHOWN]
+    ]
+    more = len(findings) - _OTHERS_SHOWN
+    return lines + [f"{more:,} more, with -o json"] * (more > 0)
+
+
+def _labelled(label: str, text: str) -> str:
+    return f"{label + ':':<11}" + text.replace("\n", "\n" + " " * 11)

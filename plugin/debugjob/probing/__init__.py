@@ -1,0 +1,1 @@
+"""`diagnose --probe`: tests from a short-lived pod that has the workload's identity."""

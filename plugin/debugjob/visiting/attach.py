@@ -1,0 +1,189 @@
+"""`attach KIND/NAME`: the usual one debug session, on ranks that were started without us."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any
+
+from debugjob import terminal
+from debugjob.agents import ask_all
+from debugjob.errors import DebugJobError
+from debugjob.following.attachment import LocalEnd
+from debugjob.following.entry import own_mapping, publish_entry
+from debugjob.following.progress import DEFAULT_RANKS
+from debugjob.mux.control import Control
+from debugjob.mux.listener import Listener
+from debugjob.mux.paths import LocalFolders
+from debugjob.visiting.hosts import Job
+from debugjob.visiting.visitors import Options, Visitors, explain, visiting
+from debugjob_api.cluster.client import Cluster
+from debugjob_api.diagnosis.finding import counted
+from debugjob_api.protocol.durations import format_duration
+from debugjob_api.protocol.peer import Refused
+from debugjob_api.protocol.rank_set import RankSet, format_ranks, name_ranks
+from debugjob_api.protocol.tasks import Tasks
+
+_ENTRY_SECONDS, _LEAVING_SECONDS, _LEASE_SECONDS = 90, 8, 10
+
+
+@dataclass(frozen=True)
+class Terms:
+    options: Options
+    away_seconds: int
+    is_agreed: bool
+
+
+async def attach_to_job(cluster: Cluster, job: Job, local: LocalEnd, terms: Terms) -> int:
+    async with visiting(
+        cluster, job, terms.options, True, lambda: _get_consent(job, terms)
+    ) as visitors:
+        stay = _Stay(cluster, job, visitors, local, terms)
+        try:
+            return await stay.run()
+        finally:
+            await stay.leave()
+
+
+def _get_consent(job: Job, terms: Terms) -> None:
+    containers = [host.container for host in job.running]
+    probes = sorted({k for c in containers for k in c if k in ("livenessProbe", "startupProbe")})
+    terminal.warn(
+        f"this attaches to {job.title} itself, in {counted(len(containers), 'pod')}",
+        "For good: each pod lists an ephemeral container, and debugpy stays loaded in the ranks.",
+        "While attached, Python before 3.12 runs several times slower.",
+        "Its probes, deadlines and collective timeouts still apply: a long pause can end it"
+        + (f". It has a {' and a '.join(probes)}." if probes else "."),
+        f"It runs on when you leave, or after {format_duration(terms.away_seconds)} with no editor.",
+    )
+    if not (terms.is_agreed or terminal.confirm("Attach?")):
+        raise DebugJobError(
+            "nothing was changed, as that was not confirmed",
+            f"Add --yes, or debug a copy: kubectl debugjob run --from {job.title}",
+        )
+
+
+class _Stay:
+    def __init__(
+        self, cluster: Cluster, job: Job, visitors: Visitors, local: LocalEnd, terms: Terms
+    ) -> None:
+        self._cluster, self._job, self._visitors = cluster, job, visitors
+        self._local, self._terms = local, terms
+        self._links, self._changes = visitors.links, visitors.links.changes
+        self._control = Control(
+            self._links, visitors.session(), local.ranks, DEFAULT_RANKS, local.take_over
+        )
+        self._control.restart = _refuse_restart
+        self._tasks = Tasks()
+        self._vital: list[asyncio.Task[None]] = []
+
+    async def run(self) -> int:
+        control, local = self._control, self._local
+        for link in self._links:
+            self._start(control.serve(link, self._cluster.target))
+        control.claim()
+        await self._until(lambda: control.has_lease, _LEASE_SECONDS)
+        session = self._visitors.session(await self._enter())
+        folders = LocalFolders(local.project.workspace, own_mapping(session, local.project))
+        listener = Listener(local.listener, control, folders)
+        for link in self._links:
+            link.on_push = listener.on_push
+        await listener.open()
+        try:
+            port = local.listener.getsockname()[1]
+            if local.editor:
+                terminal.say(
+                    f"to debug it, {publish_entry(session, local.project, port, local.editor)}",
+                    "Its output stays in `kubectl logs`. Ctrl-C leaves, and the job runs on.",
+                )
+            else:
+                from debugjob.console.debugger import debug_in_terminal
+
+                self._start(debug_in_terminal(port, asyncio.current_task()))
+            self._start(self._pass_on_notices(listener))
+            local.on_open(port)
+            await self._until(self._has_ended)
+            message = f"the ranks of {self._job.title} have ended, or their pods have"
+            terminal.say(message)
+            await listener.end(message, 0)
+        except DebugJobError as error:
+            listener.abandon(error.problem)
+            raise
+        finally:
+            await listener.close()
+        return 0
+
+    async def leave(self) -> None:
+        """Unless someone else is debugging, whom that would disturb."""
+        is_displaced = any(
+            task.done() and not task.cancelled() and task.exception() for task in self._vital
+        )
+        await self._tasks.stop()
+        if not self._control.has_lease or is_displaced:
+            return
+        answers = await ask_all(self._links, "visit.leave", {}, _LEAVING_SECONDS)
+        if any(each.problem and not self._visitors.has_gone(each.host) for each in answers):
+            away = format_duration(self._terms.away_seconds)
+            terminal.warn(f"a pod could not be told that we leave; a pause there ends in {away}")
+        elif not self._has_ended():
+            terminal.say(f"left {self._job.title}, which runs on")
+
+    async def _enter(self) -> list[str]:
+        """Returns the script that the ranks run, by which paths are mapped."""
+        chosen, job = self._control.chosen_ranks, self._job
+        question = {"ranks": self._control.ranks, "awaySeconds": self._terms.away_seconds}
+        answers = await ask_all(self._links, "visit.enter", question, _ENTRY_SECONDS)
+        for each in answers:
+            if not each.result:
+                raise explain(Refused(each.problem, each.code), job, each.host, self._terms.options)
+        results = [each.result for each in answers if each.result]
+        entered, existing = ({n for each in results for n in each[k]} for k in ("ranks", "others"))
+        if not existing:
+            problem = f"no Python runs in the container {job.running[0].container['name']}"
+            raise DebugJobError(problem, "If it runs in another, give --container.")
+        if not entered:
+            problem = f"{job.title} has no rank {self._control.ranks}"
+            raise DebugJobError(problem, f"Choose --ranks from {format_ranks(existing)}.")
+        if missing := RankSet(chosen or "all").numbers() - existing:
+            terminal.warn(
+                f"{name_ranks(missing)} cannot be found: the job has {format_ranks(existing)}"
+            )
+        await self._until(lambda: any(self._control.processes()), _LEASE_SECONDS)
+        terminal.say(f"in {name_ranks(entered)} of {len(existing)}")
+        return [each["script"] for each in results if each["script"]][:1]
+
+    def _has_ended(self) -> bool:
+        return all(
+            self._visitors.has_gone(link.host)
+            or (link.state and not link.state["processes"] and link.connection)
+            for link in self._links
+        )
+
+    async def _pass_on_notices(self, listener: Listener) -> None:
+        said: set[str] = set()
+        while True:
+            count = self._changes.count
+            for notice in {
+                n for link in self._links if link.state for n in link.state["notices"]
+            } - said:
+                said.add(notice)
+                terminal.warn(notice)
+                listener.tell(f"warning: {notice}")
+            await self._changes.after(count)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._vital.append(self._tasks.start(work))
+        self._vital[-1].add_done_callback(lambda _: self._changes.notify())
+
+    async def _until(self, condition: Callable[[], object], seconds: float | None = None) -> None:
+        def failures() -> list[BaseException]:
+            return [
+                e for t in self._vital if t.done() and not t.cancelled() and (e := t.exception())
+            ]
+
+        await self._changes.until(lambda: failures() or condition(), seconds)
+        if failures():
+            raise failures()[0]
+
+
+async def _refuse_restart() -> None:
+    raise Refused("this job was not started by debugjob, and is never restarted by it")

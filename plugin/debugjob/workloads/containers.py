@@ -1,0 +1,41 @@
+"""Tells the container that runs the program from its sidecars."""
+
+import re
+
+from debugjob.errors import DebugJobError
+from debugjob_api import names
+from debugjob_api.objects import annotations_of
+from debugjob_api.protocol.messages import Json
+
+_PYTHON = re.compile(r"\b(python[\d.]*|torchrun|accelerate|deepspeed|mpirun|vllm)\b|\.py\b")
+_PROXIES = ("istio-proxy", "linkerd-proxy", "gke-gcsfuse-sidecar", "cloud-sql-proxy", "vault-agent")
+
+
+def main_container(template: Json, chosen: str | None, must_match: bool = True) -> Json:
+    containers: list[Json] = template["spec"]["containers"]
+    listed = ", ".join(each["name"] for each in containers)
+    for name in (chosen, annotations_of(template).get(names.DEFAULT_CONTAINER_ANNOTATION)):
+        if found := [each for each in containers if each["name"] == name]:
+            return found[0]
+        if chosen and must_match:
+            raise DebugJobError(f"there is no container {chosen!r}", f"Choose from: {listed}")
+    own = [each for each in containers if each["name"] not in _PROXIES] or containers
+    for candidates in (own, list(filter(_has_accelerator, own)), list(filter(_runs_python, own))):
+        if len(candidates) == 1:
+            return candidates[0]
+    raise DebugJobError(
+        f"it is not clear which container runs the program: {listed}", "Choose with --container."
+    )
+
+
+def _has_accelerator(container: Json) -> bool:
+    resources = container.get("resources", {})
+    return any("/" in key for key in (*resources.get("limits", ()), *resources.get("requests", ())))
+
+
+def _runs_python(container: Json) -> bool:
+    return bool(_PYTHON.search(" ".join(command_of(container))))
+
+
+def command_of(container: Json) -> list[str]:
+    return [*container.get("command", []), *container.get("args", [])]

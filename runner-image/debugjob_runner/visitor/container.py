@@ -1,0 +1,77 @@
+"""What /proc says about the container that is visited."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+_PYTHON = re.compile(r"(?:^|/)(?:lib)?python(\d\.\d+)?[^/\s]*$", re.MULTILINE)
+# By cgroup version: the limit, the statistics, and those of them that cannot be reclaimed.
+_MEMORY_FILES = (
+    ("memory.max", "memory.stat", ("anon", "shmem")),
+    ("memory/memory.limit_in_bytes", "memory/memory.stat", ("total_rss", "total_shmem")),
+)
+
+
+def read(pid: int | str, name: str) -> str:
+    try:
+        return os.fsdecode(Path(f"/proc/{pid}/{name}").read_bytes())
+    except OSError:
+        return ""
+
+
+def root_of(pid: int) -> str:
+    return f"/proc/{pid}/root"
+
+
+def processes(container_id: str) -> list[int]:
+    """A pod may share its PID namespace between containers, or with the node."""
+    pids = sorted(int(name) for name in os.listdir("/proc") if name.isdigit())
+    groups = {pid: read(pid, "cgroup") for pid in pids if read(pid, "cmdline")}
+    own = read("self", "cgroup")
+    named = [pid for pid, group in groups.items() if container_id in group]
+    return named or [pid for pid, group in groups.items() if group != own]
+
+
+def parent_of(pid: int) -> int:
+    return int([*read(pid, "stat").rpartition(")")[2].split(), "", "0"][1] or 0)
+
+
+def user_of(pid: int) -> tuple[int, int]:
+    user, group = re.findall(r"^[UG]id:\s+(\d+)", read(pid, "status"), re.MULTILINE)
+    return int(user), int(group)
+
+
+def is_python(pid: int) -> bool:
+    """Its name may have been changed, and its maps may be closed to us."""
+    return bool(_PYTHON.search(read(pid, "cmdline").partition("\0")[0]) or python_files(pid))
+
+
+def python_files(pid: int) -> list[str]:
+    mapped = (line.split(maxsplit=5)[-1] for line in read(pid, "maps").splitlines())
+    return [path for path in dict.fromkeys(mapped) if _PYTHON.search(path)]
+
+
+def python_version(pid: int) -> tuple[int, ...] | None:
+    named = [match[1] for path in python_files(pid) if (match := _PYTHON.search(path)) and match[1]]
+    return tuple(map(int, named[0].split("."))) if named else None
+
+
+def may_trace(pid: int) -> bool:
+    try:
+        os.close(os.open(f"/proc/{pid}/mem", os.O_RDONLY))
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return True
+
+
+def free_megabytes(pid: int) -> float:
+    """We count towards the pod's limit, and debugpy towards the container's."""
+    for limit_file, statistics_file, kept in _MEMORY_FILES:
+        limit = read(pid, f"root/sys/fs/cgroup/{limit_file}").strip()
+        if limit.isdigit():
+            lines = read(pid, f"root/sys/fs/cgroup/{statistics_file}").splitlines()
+            used = sum(int(line.split()[1]) for line in lines if line.split()[0] in kept)
+            return (int(limit) - used) / 1e6
+    return float("inf")

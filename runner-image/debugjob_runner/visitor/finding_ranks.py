@@ -1,0 +1,77 @@
+"""Tells a running job's ranks from its launchers and loader workers, with no hook to ask."""
+
+from __future__ import annotations
+
+import os
+
+from debugjob_runner import hook
+from debugjob_runner.agent.numbering import launched_rank, plain_rank
+from debugjob_runner.agent.process_tree import arguments_of, environment_of
+from debugjob_runner.hook.invocation import LAUNCHER_MODULES, TOOLS
+from debugjob_runner.visitor import container, spy
+
+_HELPERS = ("resource_tracker", "semaphore_tracker", "compile_worker")
+
+
+def find_ranks(container_id: str, host: int, hosts: int) -> dict[int, int]:
+    """The rank of each process that is one."""
+    pids = container.processes(container_id)
+    parents = {pid: container.parent_of(pid) for pid in pids}
+    placements = {
+        pid: _placement(pid) for pid in pids if container.is_python(pid) and not _is_tool(pid)
+    }
+    children: dict[int, list[int]] = {}
+    for pid in placements:
+        ancestor = parents[pid]
+        while ancestor in parents and ancestor not in placements:
+            ancestor = parents[ancestor]
+        children.setdefault(ancestor if ancestor in placements else 0, []).append(pid)
+
+    ranks: dict[int, int] = {}
+    pending = children.get(0, [])
+    for pid in pending:
+        own, below = placements[pid], children.get(pid, [])
+        placed_anew = [child for child in below if placements[child] != own]
+        if below and not placed_anew and _is_spawning(pid):
+            for index, child in enumerate(below):
+                placements[child][hook.SPAWN_INDEX_VARIABLE] = str(index)
+                placements[child][hook.SPAWN_COUNT_VARIABLE] = str(len(below))
+            pending += below
+            continue
+        pending += placed_anew
+        number = launched_rank(own, host, hosts)
+        numbers_below = [launched_rank(placements[child], host, hosts) for child in placed_anew]
+        if not any(placements[child].get("LOCAL_RANK") == "0" for child in placed_anew):
+            is_free = number is not None and number not in [*ranks.values(), *numbers_below]
+            ranks[pid] = (
+                number
+                if number is not None and is_free
+                else plain_rank(own, host, hosts, ranks.values())
+            )
+    return ranks
+
+
+def _placement(pid: int) -> dict[str, str]:
+    environment = environment_of(pid)
+    return {name: environment[name] for name in hook.PLACEMENT_VARIABLES if name in environment}
+
+
+def _is_tool(pid: int) -> bool:
+    words = arguments_of(pid)[1:]
+    operand = next((word for word in words if not word.startswith("-")), "")
+    is_helper = any(name in operand for name in _HELPERS)
+    return (
+        is_helper
+        or os.path.basename(operand) in TOOLS
+        or f"{operand}.".startswith(LAUNCHER_MODULES)
+    )
+
+
+def _is_spawning(pid: int) -> bool:
+    """`torch.multiprocessing.spawn` tells its children their index only in an argument."""
+    try:
+        threads = spy.dump(pid)
+    except spy.Unreadable:
+        return False
+    files = (frame["filename"] for thread in threads for frame in thread["frames"])
+    return any(file.endswith("/torch/multiprocessing/spawn.py") for file in files)

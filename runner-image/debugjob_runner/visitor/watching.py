@@ -1,0 +1,127 @@
+"""Turns py-spy's looks at a rank into samples, with the age of each call.
+
+From outside, a call cannot be told from the next one on the same line. So it is taken to last while
+its frames and their locals stay equal, and its thread neither writes nor keeps waking.
+"""
+
+from __future__ import annotations
+
+import re
+import time
+
+from debugjob_api.protocol.activity import BUSY_CORES
+from debugjob_api.protocol.messages import Json
+from debugjob_api.protocol.stacks import Frame, RankSample, Thread, blank_sample
+from debugjob_runner.agent import process_tree
+from debugjob_runner.agent.samples import line_of
+from debugjob_runner.agent.usage import Meter, Usage
+from debugjob_runner.visitor import container, spy
+
+_LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3[\d.]*t?/|^<frozen")
+_WAKEUPS_A_SECOND = 10  # Our own looks cause a few.
+_FORGET_SECONDS = 15  # Two looks further apart than this say nothing about the time between.
+_INNER_FRAMES, _OUTER_FRAMES, _MOST_THREADS = 100, 20, 200
+
+
+class Watch:
+    def __init__(self, pid: int, host: int) -> None:
+        self._pid, self._host = pid, host
+        self._looked_at = 0.0
+        self._forget()
+
+    def _forget(self) -> None:
+        self._usage = Usage(self._pid)
+        self._since: dict[tuple[int, int], float] = {}
+        self._writes: dict[int, Meter] = {}
+        self._wakeups: dict[int, Meter] = {}
+
+    def sample(self, rank: int, with_locals: bool) -> RankSample:
+        if time.monotonic() - self._looked_at > _FORGET_SECONDS:
+            self._forget()
+        sample = blank_sample(rank, self._pid, self._host, "running")
+        self._usage.measure_process(process_tree.family())
+        try:
+            seen = spy.dump(self._pid)[:_MOST_THREADS]
+        except spy.Unreadable as why:
+            return {**sample, "state": "not-answering", "missing": [str(why)]}
+        self._looked_at, before, self._since = time.monotonic(), self._since, {}
+        seen = [each for each in seen if not _is_ours(each)]
+        threads = [self._thread(each, before, with_locals) for each in seen]
+        meters = self._usage.measure_threads([thread["tid"] for thread in threads])
+        for thread in threads:
+            thread["cpu"] = meters[thread["tid"]].rate
+            is_stirring = thread["cpu"] > 0.01 or self._is_waking(thread["tid"])
+            thread["asleep"] = 0 if is_stirring else thread["still"]
+        holders = [t for t, each in zip(threads, seen) if each["owns_gil"] and not each["active"]]
+        sample["gilHeld"] = min((thread["asleep"] for thread in holders), default=0)
+        sample["threads"] = sorted(threads, key=lambda thread: not thread["isMain"])
+        sample["cpu"] = self._usage.process.rate
+        sample["quiet"] = self._counter(self._writes, self._pid, "io", "syscw").unchanged_seconds
+        return sample
+
+    def _thread(
+        self, seen: Json, before: dict[tuple[int, int], float], with_locals: bool
+    ) -> Thread:
+        tid, now = seen["os_thread_id"] or 0, self._looked_at
+        oldest = now - self._counter(self._writes, tid, "io", "syscw").unchanged_seconds
+        self._counter(self._wakeups, tid, "status", "\nvoluntary_ctxt_switches")
+        is_idle = self._usage.process.rate < BUSY_CORES
+        frames, fingerprint = [], 0
+        for each in reversed(seen["frames"]):
+            # A call goes on while its callers stand still, whichever line it is at.
+            since = before.get((tid, fingerprint), now)
+            self._since[tid, fingerprint] = since
+            frames.append(self._frame(each, now - max(since, oldest), with_locals))
+            values = tuple((v["name"], v["repr"]) for v in each["locals"] or ())
+            is_own = frames[-1]["own"]
+            fingerprint = hash((fingerprint, each["filename"], each["line"], is_own and values))
+        self._since[tid, fingerprint] = since = before.get((tid, fingerprint), now)
+        if is_idle and self._is_waking(tid):
+            for frame in frames:
+                frame["age"] = 0
+        omitted = max(len(frames) - _INNER_FRAMES - _OUTER_FRAMES, 0)
+        del frames[_OUTER_FRAMES : _OUTER_FRAMES + omitted]
+        for frame in frames:
+            if frame["own"] or frame is frames[-1]:
+                frame["text"] = line_of(container.root_of(self._pid) + frame["file"], frame["line"])
+        is_main = tid == self._pid
+        return {
+            "name": seen["thread_name"] or ("MainThread" if is_main else "thread"),
+            "tid": tid,
+            "isMain": is_main,
+            "frames": frames,
+            "omitted": omitted,
+            "still": max(now - max(since, oldest), 0),
+            "asleep": 0,
+            "cpu": 0,
+        }
+
+    def _frame(self, seen: Json, age: float, with_locals: bool) -> Frame:
+        file = seen["filename"]
+        place: Frame = {
+            "file": file,
+            "line": seen["line"],
+            "function": seen["name"],
+            "own": not _LIBRARY.search(file),
+            "age": max(age, 0),
+        }
+        if with_locals and place["own"]:
+            place["locals"] = {v["name"]: str(v["repr"])[:200] for v in seen["locals"] or ()}
+        return place
+
+    def _is_waking(self, tid: int) -> bool:
+        return self._wakeups[tid].rate > _WAKEUPS_A_SECOND
+
+    def _counter(self, meters: dict[int, Meter], tid: int, file: str, name: str) -> Meter:
+        found = re.search(rf"{name}:\s*(\d+)", container.read(self._pid, f"task/{tid}/{file}"))
+        value = int(found[1]) if found else 0
+        meters.setdefault(tid, Meter(value)).update(value)
+        return meters[tid]
+
+
+def _is_ours(thread: Json) -> bool:
+    """Of the guest that `attach` has put into the rank."""
+    outermost = [frame["filename"] for frame in thread["frames"][-3:]]
+    return any("/.debugjob-guest/" in file for file in outermost[-1:]) or (
+        (thread["thread_name"] or "").startswith("pydevd.")
+    )

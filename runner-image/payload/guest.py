@@ -1,0 +1,37 @@
+"""What a visitor has a running Python execute, with `payload` set. It must return at once."""
+
+import _thread
+import contextlib
+import importlib.util
+import os
+import sys
+
+
+def import_threading():
+    """It takes whichever thread first imports it for the main one."""
+    others = set(sys._current_frames()) - {_thread.get_ident()}
+    is_misled = "threading" not in sys.modules and _thread.get_native_id() != os.getpid()
+    import threading
+
+    if is_misled and sys.version_info < (3, 13):
+        main = threading._active.pop(_thread.get_ident())
+        main._ident, main._native_id = max(others), os.getpid()
+        main._tstate_lock = _thread.allocate_lock()
+        main._tstate_lock.acquire()
+        threading._active[main._ident] = main
+
+
+def enter(payload):
+    import_threading()
+    if "debugjob_runner" not in sys.modules:  # By its path: the program's own stays as it is.
+        path = os.path.join(payload, "lib", "debugjob_runner", "__init__.py")
+        spec = importlib.util.spec_from_file_location("debugjob_runner", path)
+        sys.modules["debugjob_runner"] = importlib.util.module_from_spec(spec)
+    importlib.import_module("debugjob_runner.hook.guest").enter(payload)
+
+
+try:
+    enter(payload)  # noqa: F821
+except Exception as error:
+    with contextlib.suppress(OSError), open(os.path.join(payload, "failure"), "w") as file:  # noqa: F821
+        file.write(repr(error))
