@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.benchmarks import one_rank, overhead, ranks, rerun, stacks
+from tests.benchmarks import diagnose, one_rank, overhead, ranks, rerun, stacks
 
 BENCHMARKS = {
     "start": one_rank.beside_the_recipe,
@@ -14,6 +14,8 @@ BENCHMARKS = {
     "sample": stacks.sixteen_pods,
     "merge": stacks.merging,
     "rerun": rerun.edit_to_next_stop,
+    "diagnose": diagnose.thirty_two_pods,
+    "analysis": diagnose.recorded_pods,
 }
 
 

@@ -29,6 +29,11 @@ def diagnosed(ws, workload, reason, **options):
     return last["findings"][0]
 
 
+def contents(ws, name):
+    with tarfile.open(ws.folder / name) as archive:
+        return {m.name.partition("/")[2]: archive.extractfile(m).read().decode() for m in archive}
+
+
 def waits_with(ws, selector, text):
     """Cheaper than asking `diagnose` again and again."""
     eventually(lambda: text in json.dumps(ws.get("pods", "-l", selector)), text)
@@ -146,11 +151,12 @@ def test_a_taint(ws):
 
 
 def test_failures_after_the_start_and_their_archive(ws):
-    leaky = (
-        "import os; print('logging in with', os.environ['DB_PASSWORD']); raise ValueError('bad lr')"
-    )
+    leaky = "import os; os.write(2, b'as %s\n' % os.environb[b'DB_PASSWORD'])"
+    leaky += "; raise ValueError('bad lr')"
     variables = [{"name": "DB_PASSWORD", "value": "Tr0ub4dor-3"}, {"name": "HUB", "value": TOKEN}]
     looping = replicated("Deployment", "loop", template(container(ws.image, SLEEP)))
+    once = f"import os\nif os.path.exists('/dev/shm/x'): {SLEEP}\nos.mkdir('/dev/shm/x')\n"
+    once += "exit('the first try')"
     hoard = container(ws.image, "a = []\nwhile 1: a.append(b'x' * 2**22)")
     hoard["resources"] = {"limits": {"memory": "50Mi"}}
     probe = {"tcpSocket": {"port": 9}, "periodSeconds": 1, "failureThreshold": 1}
@@ -160,6 +166,11 @@ def test_failures_after_the_start_and_their_archive(ws):
             job("memory", template(hoard)),
             replicated(
                 "StatefulSet", "probed", template(container(ws.image, SLEEP, livenessProbe=probe))
+            ),
+            job(
+                "flaky",
+                template(container(ws.image, once), restartPolicy="OnFailure"),
+                backoffLimit=3,
             ),
             job("healthy", template(container(ws.image, SLEEP))),
             resource("v1", "Secret", "hub", stringData={"token": "only-in-the-secret"}),
@@ -174,18 +185,24 @@ def test_failures_after_the_start_and_their_archive(ws):
     assert "nothing wrong: 1 pod running" in ws.plugin("diagnose", "job/healthy").succeeds().stdout
     crash = diagnosed(ws, "deployment/loop", "CrashLoop")
     assert crash["summary"].endswith("ValueError: bad lr") and crash["fix"] == "deployment/loop"
-    assert "logging in with [masked]" in crash["evidence"][-1]
+    assert "as [masked]" in crash["evidence"][-1]
+
+    waits_with(ws, "job-name=flaky", '"restartCount": 1')
+    waits_with(ws, "job-name=flaky", '"ready": true')
+    assert "previous log" in diagnosed(ws, "job/flaky", "CrashLoop")["evidence"][-1]
+    flaky = contents(ws, ws.report("collect", name="job/flaky")["archive"])
+    [previous] = [text for name, text in flaky.items() if name.endswith("/main.previous.log")]
+    assert previous == "the first try\n" and "add --stacks" in flaky["summary.txt"]
 
     before = ws.get("job/memory")
     collected = ws.report("collect", name="deploy/loop")
-    with tarfile.open(ws.folder / collected["archive"]) as archive:
-        files = {m.name.partition("/")[2]: archive.extractfile(m).read().decode() for m in archive}
+    files = contents(ws, collected["archive"])
     everything = "".join(files.values())
     assert not [each for each in ("Tr0ub4dor", TOKEN, "only-in-the-secret") if each in everything]
     assert "ValueError: bad lr" in files["summary.txt"] and "sha256:" in files["summary.txt"]
     assert json.loads(files["index.json"])["format"] == "debugjob-archive-1"
     assert "+  - name: DB_PASSWORD" in files["changes.txt"].replace("+    - name", "+  - name")
-    assert any(name.endswith("/main.previous.log") for name in files)
+    assert any("bad lr" in text for name, text in files.items() if name.startswith("logs/"))
     assert any(name.startswith("manifests/node/") for name in files)
     offline = ws.plugin(
         "diagnose", collected["archive"], "-o", "json", env={"KUBECONFIG": "/absent"}
@@ -216,8 +233,7 @@ def test_a_sessions_archive_in_the_bucket_with_its_accelerators(ws):
         stored = ws.report("collect", "--bucket", storage.bucket)
         assert ws.report("diagnose", name=stored["archive"]) == stored["diagnosis"]
         path = ws.plugin("collect", "job").succeeds().stdout.strip()
-    with tarfile.open(ws.folder / path) as archive:
-        files = {m.name.partition("/")[2]: archive.extractfile(m).read().decode() for m in archive}
+    files = contents(ws, path)
     [page] = [text for name, text in files.items() if name.startswith("accelerators/")]
     for fact in ("capacity 1, allocatable 1", "550.1", "containerd", "asked: -q", "asked: topo -m"):
         assert fact in page

@@ -1,5 +1,6 @@
 """The examples in the manual. Those that install something, or need Google Cloud, are not run."""
 
+import json
 import re
 import shlex
 import tomllib
@@ -7,6 +8,7 @@ import tomllib
 from debugjob.settings import load_settings
 from tests.cluster.paths import REPO
 from tests.support.command import Command
+from tests.support.workloads import container, job, template
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 SESSION_NAMES = re.compile(
@@ -32,6 +34,7 @@ def shell_lines(pattern):
 
 
 def shell(ws, line):
+    line = line.replace("job/llm", "job/job-run1")  # The session's own Job stands for a workload.
     line = re.sub(r"kubectl (debugjob \w+|\w+)", rf"\g<0> -n {ws.namespace}", line)
     ws.commands.append(
         Command(["sh", "-c", f"exec {SESSION_NAMES.sub('job', line)}"], ws.folder, ws.env)
@@ -43,8 +46,12 @@ def test_the_api_accepts_every_run(ws):
     """Not started, as they ask for GPUs and for images from the internet."""
     ws.write("train.py", TRAIN)
     ws.write("requirements.txt", "numpy")
+    llm = job("llm", template(container(ws.image, "pass")), suspend=True)
+    ws.apply(llm)
+    ws.write("job.yaml", json.dumps(llm))
     for line in shell_lines("kubectl debugjob run "):
-        manifest = ws.plugin("run", "--dry-run", *shlex.split(line)[3:]).succeeds().stdout
+        words = shlex.split(line, comments=True)[3:]
+        manifest = ws.plugin("run", "--dry-run", *words).succeeds().stdout
         assert (
             "created" in ws.kubectl("apply", "--dry-run=server", "-f", "-", input=manifest).stdout
         )

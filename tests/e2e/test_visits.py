@@ -90,13 +90,13 @@ def test_a_plain_job_is_stopped_left_and_finishes_right(ws):
     seen = logs(ws)
     eventually(lambda: logs(ws) != seen, "the job to go on")
     plugin.process.send_signal(signal.SIGINT)
-    plugin.says("runs on")
+    plugin.says("which runs on")
     runs_on(ws)
 
     plugin, editor = attach(ws, "--ranks", "1")
     assert set(editor.attach(breakpoints).stops(1, "breakpoint")) == {1}
     plugin.process.send_signal(signal.SIGINT)
-    plugin.says("runs on")
+    plugin.says("which runs on")
     pod = ws.get("pods")["items"][1]["metadata"]["name"]
     assert ws.kubectl("exec", pod, "-c", "main", "--", "ls", "-A", "/tmp").stdout == ""
     finishes_right(ws)
@@ -104,20 +104,11 @@ def test_a_plain_job_is_stopped_left_and_finishes_right(ws):
 
 @pytest.mark.parametrize("image", ["python3.9", "python3.14"])
 def test_a_restricted_job_runs_on_when_its_client_stays_away(ws, image):
-    ws.kubectl("label", "namespace", ws.namespace, "pod-security.kubernetes.io/enforce=baseline")
+    ws.kubectl("label", "namespace", ws.namespace, "pod-security.kubernetes.io/enforce=restricted")
     train = start(ws, COUNTING, image, securityContext={**RESTRICTED, "runAsUser": 1234})
-    ws.kubectl(
-        "label",
-        "--overwrite",
-        "namespace",
-        ws.namespace,
-        "pod-security.kubernetes.io/warn=restricted",
-    )
     user = kubeconfig_with(ws, "debugjob-user", "debugjob-visitor")
     plugin, editor = attach(ws, "--pause-timeout", "2s", env=user)
     editor.attach({train: [line_of(train, "# stop")]}).stopped("breakpoint")
-    [visitor] = ws.get("pods")["items"][0]["spec"]["ephemeralContainers"]
-    assert visitor["securityContext"].items() >= RESTRICTED.items()
     plugin.kill()
     runs_on(ws)
     finishes_right(ws)
@@ -163,7 +154,12 @@ def test_a_deadlocked_gil_and_missing_rights_get_clear_answers(ws):
 
 
 def test_a_process_that_forbids_ptrace(ws):
-    code = "import ctypes, time\nctypes.CDLL(None).prctl(4, 0)\nprint('started', flush=True)\ntime.sleep(999)"
+    code = """
+        import ctypes, time
+        ctypes.CDLL(None).prctl(4, 0)  # PR_SET_DUMPABLE
+        print("started", flush=True)
+        time.sleep(999)
+    """
     start(ws, code, securityContext={"runAsUser": 1234})
     ws.plugin("stacks", "job/train").fails("SYS_PTRACE", "--sys-ptrace")
     found = ws.report("stacks", "--sys-ptrace", "--hung-after", "1s", name="job/train")
@@ -174,25 +170,40 @@ def test_the_rank_that_skipped_a_collective_is_named_and_can_be_paused(ws):
     code = """
         import os, torch, torch.distributed as dist
 
-        def main():
-            dist.init_process_group("gloo")
-            rank, loader = dist.get_rank(), iter(torch.utils.data.DataLoader(range(9), num_workers=1))
-            while not os.path.exists("/dev/shm/hang"):
-                dist.all_reduce(torch.ones(1))
-                print("started", flush=True) if rank == 0 and not os.path.exists("/dev/shm/quiet") else None
-                open("/dev/shm/quiet", "w").close() if rank == 0 else None
-            if rank == 0:
-                dist.all_reduce(torch.ones(1), group=dist.new_group([0, 1]))
-            os.read(os.pipe()[0], 1)  # skipper
-
-        main()
+        dist.init_process_group("gloo")
+        rank, hang = dist.get_rank(), torch.zeros(1)
+        loader = iter(torch.utils.data.DataLoader(range(9), num_workers=1))
+        dist.barrier()
+        print("started", flush=True)
+        while not hang:
+            hang += os.path.exists("/dev/shm/hang")
+            dist.all_reduce(hang)
+        if rank == 0:
+            dist.all_reduce(hang)  # waiter
+        os.read(os.pipe()[0], 1)  # skipper
     """
     train = start(ws, code, "ml", launcher=("torchrun", "--nproc-per-node=2"))
-    assert (
-        ws.report("stacks", "--hung-after", "3s", name="job/train")["verdict"]["kind"] == "Moving"
-    )
+    moving = ws.report("stacks", "--hung-after", "3s", name="job/train")
+    assert moving["verdict"]["kind"] == "Moving", moving
     ws.kubectl("exec", "job/train", "-c", "main", "--", "touch", "/dev/shm/hang")
-    found = ws.report("stacks", "--hung-after", "2s", name="job/train")
-    assert {rank for stack in found["stacks"] for rank in stack["ranks"]} == {0, 1}
+
+    def hang():
+        verdict = ws.report("stacks", "--hung-after", "2s", name="job/train")["verdict"]
+        return verdict["kind"] != "Moving" and verdict
+
+    verdict = eventually(hang, "the hang")
+    assert (verdict["kind"], verdict["oddRanks"]) == ("SkippedCollective", [1])
     assert len(ws.get("pods")["items"][0]["spec"]["ephemeralContainers"]) == 1
-    print(found["verdict"], train)
+
+    editor = attach(ws)[1].attach()
+    editor.request("pause", threadId=eventually(lambda: list(editor.ranks()), "threads")[0])
+    stops = {}
+    while len(stops) < 2:
+        stop = editor.stopped("pause")
+        names = {each["id"]: each["name"] for each in editor.request("threads")["threads"]}
+        if "in native code" in names[stop["threadId"]]:
+            stops[editor.ranks()[stop["threadId"]]] = stop
+    for rank, marker in enumerate(("# waiter", "# skipper")):
+        own = [f for f in editor.frames(stops[rank]) if f["source"].get("path") == str(train)]
+        assert own[0]["line"] == line_of(train, marker)
+    assert editor.evaluate(stops[1], "rank") == "1"

@@ -23,7 +23,7 @@ from debugjob_api.protocol.peer import Refused
 from debugjob_api.protocol.rank_set import RankSet, format_ranks, name_ranks
 from debugjob_api.protocol.tasks import Tasks
 
-_ENTRY_SECONDS, _LEAVING_SECONDS, _LEASE_SECONDS = 90, 8, 10
+_ENTRY_SECONDS, _LEAVING_SECONDS, _LEASE_SECONDS, _KUBELET_SECONDS = 90, 8, 10, 3
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,14 @@ async def attach_to_job(cluster: Cluster, job: Job, local: LocalEnd, terms: Term
 def _get_consent(job: Job, terms: Terms) -> None:
     containers = [host.container for host in job.running]
     probes = sorted({k for c in containers for k in c if k in ("livenessProbe", "startupProbe")})
+    away = format_duration(terms.away_seconds)
     terminal.warn(
         f"this attaches to {job.title} itself, in {counted(len(containers), 'pod')}",
-        "For good: each pod lists an ephemeral container, and debugpy stays loaded in the ranks.",
+        "For good: each pod lists an ephemeral container, and the ranks keep debugpy loaded.",
         "While attached, Python before 3.12 runs several times slower.",
-        "Its probes, deadlines and collective timeouts still apply: a long pause can end it"
-        + (f". It has a {' and a '.join(probes)}." if probes else "."),
-        f"It runs on when you leave, or after {format_duration(terms.away_seconds)} with no editor.",
+        "Its probes, deadlines and collective timeouts still apply: a long pause can end it.",
+        *(f"It has a {probe}." for probe in probes),
+        f"It runs on when you leave, or after {away} with no editor.",
     )
     if not (terms.is_agreed or terminal.confirm("Attach?")):
         raise DebugJobError(
@@ -102,7 +103,10 @@ class _Stay:
             self._start(self._pass_on_notices(listener))
             local.on_open(port)
             await self._until(self._has_ended)
-            message = f"the ranks of {self._job.title} have ended, or their pods have"
+            if await self._runs_on_without_us():
+                problem = f"our containers have ended, and {self._job.title} runs on"
+                raise DebugJobError(problem, "To go on debugging, attach again.")
+            message = f"the ranks of {self._job.title} have ended"
             terminal.say(message)
             await listener.end(message, 0)
         except DebugJobError as error:
@@ -120,11 +124,12 @@ class _Stay:
         await self._tasks.stop()
         if not self._control.has_lease or is_displaced:
             return
+        had_ended = self._has_ended()
         answers = await ask_all(self._links, "visit.leave", {}, _LEAVING_SECONDS)
         if any(each.problem and not self._visitors.has_gone(each.host) for each in answers):
             away = format_duration(self._terms.away_seconds)
             terminal.warn(f"a pod could not be told that we leave; a pause there ends in {away}")
-        elif not self._has_ended():
+        elif not had_ended:
             terminal.say(f"left {self._job.title}, which runs on")
 
     async def _enter(self) -> list[str]:
@@ -150,6 +155,13 @@ class _Stay:
         await self._until(lambda: any(self._control.processes()), _LEASE_SECONDS)
         terminal.say(f"in {name_ranks(entered)} of {len(existing)}")
         return [each["script"] for each in results if each["script"]][:1]
+
+    async def _runs_on_without_us(self) -> bool:
+        def runs_on() -> bool:
+            return all(self._visitors.has_outlived_us(host) for host in self._job.running)
+
+        # The kubelet may report our end a moment before the job's.
+        return not await self._changes.until(lambda: not runs_on(), _KUBELET_SECONDS)
 
     def _has_ended(self) -> bool:
         return all(

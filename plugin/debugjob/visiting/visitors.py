@@ -79,6 +79,11 @@ class Visitors:
     def has_gone(self, host: int) -> bool:
         return is_over(self.pods[host]) or "terminated" in self.status_of(host).get("state", {})
 
+    def has_outlived_us(self, host: Host) -> bool:
+        statuses = self.pods[host.index]["status"].get("containerStatuses", [])
+        same = [each for each in statuses if each.get("containerID") == host.status["containerID"]]
+        return self.has_gone(host.index) and any("running" in each["state"] for each in same)
+
     async def watch(self, host: Host) -> None:
         updates = follow(self._cluster, PODS, self._cluster.namespace, name_of(host.pod))
         async with aclosing(updates):

@@ -132,9 +132,22 @@ class Debugger:
         on_audit_event.__cantrace__ = True  # type: ignore[attr-defined]
         sys.addaudithook(on_audit_event)
 
-    def stop_at(self, frame: FrameType) -> None:
+    def stand_in_for(self, thread: threading.Thread) -> None:
+        """A thread in native code cannot obey a pause, so another stops with its frames."""
+        from _pydevd_bundle.pydevd_constants import STATE_SUSPEND
+
+        info = self._engine.set_additional_thread_info(thread)
+        name = f"{thread.name}, in native code"
+        is_shown = any(each.name == name for each in threading.enumerate())
+        if info.pydev_state == STATE_SUSPEND and not (info.is_in_wait_loop or is_shown):
+            frame = sys._current_frames()[thread.ident or 0]
+            threading.Thread(
+                target=self.stop_at, name=name, args=(frame, True), daemon=True
+            ).start()
+
+    def stop_at(self, frame: FrameType, is_pause: bool = False) -> None:
         """Stops on the line that is running, which may be the program's last."""
-        from _pydevd_bundle.pydevd_comm_constants import CMD_SET_BREAK
+        from _pydevd_bundle.pydevd_comm_constants import CMD_SET_BREAK, CMD_THREAD_SUSPEND
 
         thread = threading.current_thread()
         if self._engine.set_additional_thread_info(thread).is_in_wait_loop:
@@ -142,7 +155,8 @@ class Debugger:
         # A thread that native code made, such as autograd's, is not traced until now.
         self._pydevd.settrace(suspend=False, trace_only_current_thread=True)
         with self._untraced():
-            self._engine.set_suspend(thread, CMD_SET_BREAK, suspend_other_threads=True)
+            reason = CMD_THREAD_SUSPEND if is_pause else CMD_SET_BREAK
+            self._engine.set_suspend(thread, reason, suspend_other_threads=True)
             self._engine.do_wait_suspend(thread, frame, "line", None)
 
     def stop_on_exception(self, error: BaseException) -> None:

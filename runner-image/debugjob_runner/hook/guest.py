@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import time
 
 from debugjob_runner.hook import rank
 from debugjob_runner.hook.channel import Channel
@@ -17,6 +18,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+_PAUSE_SECONDS = 1
 _is_inside = threading.Lock()
 
 
@@ -52,3 +54,10 @@ class _Guest(rank.Rank):
             raise ConnectionError
         if message["kind"] != "go":
             super()._obey(message)
+        if message["kind"] == "retrace":  # It follows every pause.
+            self._in_hidden_thread(self._show_if_blocked)
+
+    def _show_if_blocked(self) -> None:
+        time.sleep(_PAUSE_SECONDS)
+        if self.debugger:
+            self.debugger.stand_in_for(threading.main_thread())

@@ -10,7 +10,7 @@ from debugjob_runner.visitor import container
 from debugjob_runner.visitor.spy import PAYLOAD
 
 # The same at every visit, as the modules that an earlier one loaded look for their siblings there.
-_NAME = ".debugjob-guest"
+FOLDER_NAME = ".debugjob-guest"
 _PLACES = ("/tmp", "/var/tmp", "/dev/shm")
 
 # For any version of Python, and silent: a stuck rank may come to it long after we have left.
@@ -46,12 +46,12 @@ class GuestFiles:
 
     def _make_folder(self) -> str:
         for place in _PLACES:
-            path = f"{self.root}{place}/{_NAME}"
+            path = f"{self.root}{place}/{FOLDER_NAME}"
             if not os.path.islink(self.root + place) and os.access(self.root + place, os.W_OK):
                 shutil.rmtree(path, ignore_errors=True)
                 try:
                     os.mkdir(path, 0o755)
                 except OSError:
                     continue
-                return f"{place}/{_NAME}"
+                return f"{place}/{FOLDER_NAME}"
         raise Refused(f"the container has no writable folder among {', '.join(_PLACES)}")

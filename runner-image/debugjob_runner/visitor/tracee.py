@@ -27,6 +27,7 @@ _NAMES = (
 _ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 _RED_ZONE, _DIRECTION_FLAG = 256, 0x400
 _WORD = 2**64 - 1
+_FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
 _SECONDS = 5
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -75,7 +76,7 @@ class Tracee:
         vector, mask = self._registers(_VECTOR), ctypes.c_uint64()
         _ptrace(_GET_MASK, self._tid, 8, ctypes.byref(mask))
         # Signals wait or go to other threads. A thread that we start inherits this.
-        only_faults = ctypes.c_uint64(_WORD ^ 1 << signal.SIGSEGV - 1)
+        only_faults = ctypes.c_uint64(sum(1 << n - 1 for n in signal.valid_signals() - _FAULTS))
         _ptrace(_SET_MASK, self._tid, 8, ctypes.byref(only_faults))
         try:
             yield

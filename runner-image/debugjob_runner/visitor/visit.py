@@ -94,8 +94,6 @@ class Visit:
     def _sample(self, pid: int, args: Json) -> RankSample:
         watch = self._watches.setdefault(pid, Watch(pid, self._config["host"]))
         sample = watch.sample(self._numbers[pid], args.get("locals", False))
-        if any("/pydevd.py" in f["file"] for t in sample["threads"] for f in t["frames"]):
-            sample["state"] = "paused"
         if args.get("native"):
             try:
                 sample["native"] = native_stacks.native_stacks(spy.PAYLOAD, pid)

@@ -16,9 +16,10 @@ from debugjob_runner.agent import process_tree
 from debugjob_runner.agent.samples import line_of
 from debugjob_runner.agent.usage import Meter, Usage
 from debugjob_runner.visitor import container, spy
+from debugjob_runner.visitor.guest_files import FOLDER_NAME
 
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3[\d.]*t?/|^<frozen")
-_WAKEUPS_A_SECOND = 10  # Our own looks cause a few.
+_WAKEUPS_A_SECOND, _WAKING_SECONDS = 10, 1.5
 _FORGET_SECONDS = 15  # Two looks further apart than this say nothing about the time between.
 _INNER_FRAMES, _OUTER_FRAMES, _MOST_THREADS = 100, 20, 200
 
@@ -34,6 +35,7 @@ class Watch:
         self._since: dict[tuple[int, int], float] = {}
         self._writes: dict[int, Meter] = {}
         self._wakeups: dict[int, Meter] = {}
+        self._calm_at: dict[int, float] = {}
 
     def sample(self, rank: int, with_locals: bool) -> RankSample:
         if time.monotonic() - self._looked_at > _FORGET_SECONDS:
@@ -45,12 +47,14 @@ class Watch:
         except spy.Unreadable as why:
             return {**sample, "state": "not-answering", "missing": [str(why)]}
         self._looked_at, before, self._since = time.monotonic(), self._since, {}
-        seen = [each for each in seen if not _is_ours(each)]
+        if any(frame["name"].endswith("do_wait_suspend") for t in seen for frame in t["frames"]):
+            sample["state"] = "paused"
+        seen = [each for each in map(_without_guest, seen) if each["frames"]]
         threads = [self._thread(each, before, with_locals) for each in seen]
         meters = self._usage.measure_threads([thread["tid"] for thread in threads])
         for thread in threads:
             thread["cpu"] = meters[thread["tid"]].rate
-            is_stirring = thread["cpu"] > 0.01 or self._is_waking(thread["tid"])
+            is_stirring = thread["cpu"] >= BUSY_CORES or self._is_waking(thread["tid"])
             thread["asleep"] = 0 if is_stirring else thread["still"]
         holders = [t for t, each in zip(threads, seen) if each["owns_gil"] and not each["active"]]
         sample["gilHeld"] = min((thread["asleep"] for thread in holders), default=0)
@@ -65,7 +69,6 @@ class Watch:
         tid, now = seen["os_thread_id"] or 0, self._looked_at
         oldest = now - self._counter(self._writes, tid, "io", "syscw").unchanged_seconds
         self._counter(self._wakeups, tid, "status", "\nvoluntary_ctxt_switches")
-        is_idle = self._usage.process.rate < BUSY_CORES
         frames, fingerprint = [], 0
         for each in reversed(seen["frames"]):
             # A call goes on while its callers stand still, whichever line it is at.
@@ -76,7 +79,7 @@ class Watch:
             is_own = frames[-1]["own"]
             fingerprint = hash((fingerprint, each["filename"], each["line"], is_own and values))
         self._since[tid, fingerprint] = since = before.get((tid, fingerprint), now)
-        if is_idle and self._is_waking(tid):
+        if self._is_waking(tid):
             for frame in frames:
                 frame["age"] = 0
         omitted = max(len(frames) - _INNER_FRAMES - _OUTER_FRAMES, 0)
@@ -110,7 +113,10 @@ class Watch:
         return place
 
     def _is_waking(self, tid: int) -> bool:
-        return self._wakeups[tid].rate > _WAKEUPS_A_SECOND
+        """For some time, as any look from outside wakes it too."""
+        if tid not in self._calm_at or self._wakeups[tid].rate <= _WAKEUPS_A_SECOND:
+            self._calm_at[tid] = self._looked_at
+        return self._looked_at - self._calm_at[tid] > _WAKING_SECONDS
 
     def _counter(self, meters: dict[int, Meter], tid: int, file: str, name: str) -> Meter:
         found = re.search(rf"{name}:\s*(\d+)", container.read(self._pid, f"task/{tid}/{file}"))
@@ -119,9 +125,12 @@ class Watch:
         return meters[tid]
 
 
-def _is_ours(thread: Json) -> bool:
-    """Of the guest that `attach` has put into the rank."""
-    outermost = [frame["filename"] for frame in thread["frames"][-3:]]
-    return any("/.debugjob-guest/" in file for file in outermost[-1:]) or (
-        (thread["thread_name"] or "").startswith("pydevd.")
-    )
+def _without_guest(thread: Json) -> Json:
+    """Less the frames of the hook and the debugger that `attach` has put into the rank."""
+    # The innermost first. A thread that began under debugpy has its wrapper outermost.
+    frames = [
+        frame for frame in thread["frames"] if not frame["filename"].endswith("/pydev_monkey.py")
+    ]
+    ours = [index for index, frame in enumerate(frames) if f"/{FOLDER_NAME}/" in frame["filename"]]
+    is_debuggers = (thread["thread_name"] or "").startswith("pydevd.")
+    return {**thread, "frames": [] if is_debuggers else frames[max(ours, default=-1) + 1 :]}

@@ -7,6 +7,7 @@ from pathlib import Path
 from string import Template
 
 from tests.cluster.access import kubectl
+from tests.cluster.cache import locked
 from tests.cluster.clients import KUBERNETES_VERSION
 from tests.cluster.commands import ClusterError, wait_until
 from tests.cluster.images.buildah import Buildah
@@ -75,8 +76,9 @@ class NativeCluster:
         Buildah().export(recipe)
 
     def load(self, recipe: Recipe) -> None:
-        if not containerd.has_image(recipe.reference):
-            containerd.import_image(Buildah().export(recipe), recipe.reference)
+        with locked(f"load-{recipe.name}"):  # Two imports of one image at once can fail.
+            if not containerd.has_image(recipe.reference):
+                containerd.import_image(Buildah().export(recipe), recipe.reference)
 
 
 def _configure(pause_image: str, port: int) -> None:

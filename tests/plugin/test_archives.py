@@ -1,0 +1,82 @@
+"""Masking, and archives that are old, damaged or hostile."""
+
+import io
+import tarfile
+from dataclasses import asdict
+
+import pytest
+
+from debugjob.diagnosing import archive, report
+from debugjob.diagnosing.masking import Masker
+from debugjob.errors import DebugJobError
+from debugjob_api.diagnosis.snapshot import Snapshot
+from tests.support.snapshots import NOW, a_job, unplaced
+
+SECRET = "s3cr3t-Value"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"name": "WANDB_API_KEY", "value": SECRET},
+        {"name": "DB", "value": f"postgres://app:{SECRET}@db/x"},
+        {"args": ["--hf-token", SECRET]},
+        {"args": [f"--password={SECRET}"]},
+        {
+            "command": [
+                "sh",
+                "-c",
+                f"export AWS_SECRET_ACCESS_KEY='{SECRET}'; login --token {SECRET}",
+            ]
+        },
+        {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": SECRET}},
+        f'{{"api_key": "{SECRET}"}}',
+        f"Authorization: Bearer {SECRET}",
+        f"-----BEGIN PRIVATE KEY-----\n{SECRET}\n-----END PRIVATE KEY-----",
+        [f"the log says {SECRET}", {"name": "TOKEN", "value": SECRET}],
+    ],
+)
+def test_what_looks_like_a_secret_is_masked(data):
+    assert SECRET not in str(Masker().data(data))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"name": "TOKENIZERS_PARALLELISM", "value": "false"},
+        {"name": "MAX_TOKENS", "value": "100000"},
+        {"name": "GOOGLE_APPLICATION_CREDENTIALS", "value": "/keys/key.json"},
+        {"args": ["--tokenizer", "gpt2-large", "--token=$(TOKEN)"]},
+        {"name": "HF_TOKEN", "valueFrom": {"secretKeyRef": {"name": "hub", "key": "token"}}},
+        'secret "hub" not found',
+    ],
+)
+def test_the_rest_is_left(data):
+    assert Masker().data(data) == data
+
+
+def packed(about=None, **changes):
+    file, snapshot = io.BytesIO(), Snapshot(NOW, a_job(), pods=[unplaced()])
+    archive.write(file, "folder", about or {}, asdict(snapshot) | changes, {})
+    return file.getvalue()
+
+
+def test_an_archive_of_the_first_format_opens_and_later_fields_do_no_harm():
+    stored = {"time": NOW, "subject": a_job(), "pods": [unplaced()], "fieldOfTheFuture": 1}
+    file = io.BytesIO()
+    archive.write(file, "folder", {"format": "debugjob-archive-1"}, stored, {})
+    snapshot = archive.read_snapshot(io.BytesIO(file.getvalue()), "a")
+    assert report.build(snapshot)["findings"][0]["reason"] == "Insufficient"
+
+
+def test_bad_archives_are_refused():
+    huge = tarfile.TarInfo("folder/snapshot.json")
+    huge.size = 2**32
+    for content, problem in (
+        (packed({"format": "debugjob-archive-9"}), "Upgrade"),
+        (packed()[:200], "damaged"),
+        (b"kind: Job", "not an archive"),
+        (huge.tobuf(), "more than 256 MiB"),
+    ):
+        with pytest.raises(DebugJobError, match=problem):
+            archive.read_snapshot(io.BytesIO(content), "a")
