@@ -33,10 +33,10 @@ cluster-up: venv ## Start the test cluster, or bring it up to date
 cluster-down: ## Stop the test cluster and delete its data
 	@test ! -d .cluster || { $(MAKE) --silent venv && $(CLUSTER) down; }
 
-images: venv ## Build both images; REGISTRY=example.com/team names them
+images: venv ## Build the images; REGISTRY=example.com/team names them
 	@$(CLUSTER) images $(IMAGE_OPTIONS)
 
-push: venv ## Build both images and push them to REGISTRY
+push: venv ## Build the images and push them to REGISTRY
 	@$(CLUSTER) images $(IMAGE_OPTIONS) --push
 
 wheels: venv ## Fetch what the Dockerfiles copy from build/wheels

@@ -72,9 +72,9 @@ spec:
                     && has(self.ranks) == has(oldSelf.ranks)
                     && has(self.queue) == has(oldSelf.queue)
                     && has(self.evidence) == has(oldSelf.evidence)
-                    && has(self.groups) == has(oldSelf.groups)
+                    && has(self.groups) == has(oldSelf.groups) && has(self.ide) == has(oldSelf.ide)
                   message: >-
-                    container, groups, ranks, queue and evidence cannot change; create a new session
+                    container, groups, ide, ranks, queue and evidence cannot change; create a new session
                 - rule: >-
                     !has(self.groups) || (
                       self.groups.map(g, g.firstHost).isSorted()
@@ -282,6 +282,13 @@ spec:
                   type: boolean
                   default: false
                   x-kubernetes-validations: *immutable
+                stopAtExec:
+                  description: >-
+                    Hold each MPI task of a dynamically linked program before its main, until gdb
+                    continues one or the attach window ends.
+                  type: boolean
+                  default: false
+                  x-kubernetes-validations: *immutable
                 allowHostNetwork:
                   description: >-
                     Accept a template with hostNetwork. The pod then shares its loopback with the
@@ -309,6 +316,25 @@ spec:
                       description: Include the values of local variables, which can be secrets.
                       type: boolean
                       default: false
+                ide:
+                  description: >-
+                    Put code-server in the pod of host 0, for `kubectl debugjob attach --ide`. With
+                    no command, the session is a workspace.
+                  type: object
+                  x-kubernetes-validations: *immutable
+                  properties:
+                    idleTimeout:
+                      description: >-
+                        After this long with no activity, the IDE ends, and with it a workspace or
+                        warm pods.
+                      type: string
+                      default: 1h
+                      pattern: *duration
+                    claim:
+                      description: A volume claim that keeps settings, extensions and breakpoints.
+                      type: string
+                      minLength: 1
+                      maxLength: 253
                 evidence:
                   description: >-
                     Keep tracebacks, stack dumps and the last output in Cloud Storage, where they
@@ -574,6 +600,10 @@ spec:
                       description: The pods were told to end.
                       type: string
                       format: date-time
+                edits:
+                  description: Files changed in the IDE that `kubectl debugjob pull` has yet to fetch.
+                  type: array
+                  items: {type: string}
                 notices:
                   description: Warnings from the pods.
                   type: array

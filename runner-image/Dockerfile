@@ -7,9 +7,16 @@ ARG BASE=python:3.11-slim-bookworm
 # The test cluster names a cached build of that stage here, and builds only the last one.
 ARG DEPENDENCIES=dependencies
 
-# Statically linked, so it runs in any image.
-FROM ${BASE} AS busybox
-RUN apt-get update && apt-get install --yes --no-install-recommends busybox-static
+# These run in any image: busybox is static, gdb brings its libraries, and hold.so links to none.
+FROM ${BASE} AS tools
+RUN apt-get update && apt-get install --yes --no-install-recommends \
+    busybox-static gcc gdb-minimal libc6-dev
+COPY runner-image/hold.c runner-image/pack_gdb.sh /
+RUN mkdir /tools && cp /bin/busybox /tools \
+    && cp /usr/share/doc/busybox-static/copyright /tools/busybox.copyright \
+    && gcc -shared -fPIC -O1 -Wall -Werror -nostdlib -fno-stack-protector -Wl,-z,initfirst \
+        -o /tools/hold.so /hold.c \
+    && sh /pack_gdb.sh /tools/gdb.tar.gz
 
 FROM ${BASE} AS packages
 COPY build/wheels/runner /wheels/runner
@@ -20,8 +27,7 @@ FROM ${BASE} AS dependencies
 COPY --from=packages /packages /
 COPY --from=packages /wheels/runner/debugpy-*.whl /wheels/current/
 COPY --from=packages /wheels/debugpy-py39 /wheels/py39
-COPY --from=busybox /bin/busybox /opt/debugjob/payload/bin/busybox
-COPY --from=busybox /usr/share/doc/busybox-static/copyright /opt/debugjob/payload/bin/busybox.copyright
+COPY --from=tools /tools /opt/debugjob/payload/bin
 COPY --from=packages /wheels/runner/certifi-*.whl /wheels/tools/
 COPY build/wheels/tools /wheels/tools
 COPY runner-image/build_payload.py /opt/debugjob/build_payload.py

@@ -15,6 +15,7 @@ FORMAT_LABEL = f"{GROUP}/format"
 CHECKOUT_ANNOTATION = f"{GROUP}/checkout"
 REQUIREMENTS_ANNOTATION = f"{GROUP}/requirements-file"
 COMMIT_ANNOTATION = f"{GROUP}/commit"
+EDITS_PULLED_ANNOTATION = f"{GROUP}/edits-pulled"
 FIRST_HOST_ANNOTATION = f"{GROUP}/first-host"
 COPY_OF_ANNOTATION = f"{GROUP}/copy-of"
 DEFAULT_CONTAINER_ANNOTATION = "kubectl.kubernetes.io/default-container"
@@ -23,6 +24,7 @@ BLOCKED_CONDITION = "Blocked"
 
 SAVED_LOGS_FORMAT = "logs-1"
 OUTCOME_KEY = "outcome"
+EDITS_KEY = "edits.json.gz"
 
 # What is left of a 63-character host name, or of a LeaderWorkerSet's 50, after our suffixes.
 LONGEST_NAME = {JOB: 50, LEADER_WORKER_SET: 42}
@@ -54,6 +56,10 @@ def saved_logs_name(session: str, session_uid: str, run: int) -> str:
 
 def outcome_name(session: str, session_uid: str, run: int, host: int) -> str:
     return f"{workload_name(session, run)}-outcome-{host}-{session_uid[:8]}"
+
+
+def edits_name(session: str, session_uid: str, run: int) -> str:
+    return f"{workload_name(session, run)}-edits-{session_uid[:8]}"
 
 
 def saved_log_key(host: int) -> str:

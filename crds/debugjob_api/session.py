@@ -130,7 +130,26 @@ class Session:
 
     @property
     def delete_after(self) -> int | None:
-        return _seconds(self.spec["deleteAfter"]) if "deleteAfter" in self.spec else None
+        """Never while it is all that keeps someone's edits."""
+        is_wanted = "deleteAfter" in self.spec and not self.unpulled_edits
+        return _seconds(self.spec["deleteAfter"]) if is_wanted else None
+
+    @property
+    def is_workspace(self) -> bool:
+        return "ide" in self.spec and not self.command
+
+    @property
+    def ide_idle_seconds(self) -> int:
+        return _seconds(self.spec["ide"]["idleTimeout"])
+
+    @property
+    def has_had_its_edits_pulled(self) -> bool:
+        """After its pods have gone."""
+        return self.annotation(names.EDITS_PULLED_ANNOTATION) == str(self.run)
+
+    @property
+    def unpulled_edits(self) -> list[str]:
+        return [] if self.has_had_its_edits_pulled else self.status.get("edits", [])
 
     def time_of(self, step: str) -> float | None:
         stamp = self.status.get("times", {}).get(step)

@@ -123,5 +123,6 @@ class Status(TypedDict, total=False):
     lastDump: LastDump
     earlierRuns: list[EarlierRun]
     times: dict[str, str]
+    edits: list[str]
     notices: list[str]
     adjustments: list[str]

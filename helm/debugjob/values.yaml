@@ -1,4 +1,4 @@
-# `make push REGISTRY=...` builds both images, and prints their names.
+# `make push REGISTRY=...` builds the images, and prints their names.
 operator:
   image: debugjob-operator:0.1.0
   imagePullSecrets: []
@@ -9,6 +9,10 @@ operator:
 runner:
   # Pulled in every session's namespace, by the session's own pod.
   image: debugjob-runner:0.1.0
+
+ide:
+  # For `run --ide`, and pulled only by those sessions. Empty turns the IDE off.
+  image: ""
 
 limits:
   # No run lasts longer, whatever its spec.timeouts.session says.

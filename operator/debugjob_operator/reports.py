@@ -24,6 +24,7 @@ class Report:
     source: str | None = None
     source_error: str = ""
     wants_gate_open: bool = False
+    releases_gate: bool = False
     hook_lost: bool = False
     ranks: str = ""
     is_at_gate: bool = False
@@ -37,6 +38,8 @@ class Report:
     has_lost_a_rank: bool = False
     last_dump: BriefDump | None = None
     unchanged_since: float | None = None
+    edits: tuple[str, ...] = ()
+    has_ide_ended: bool = False
     notices: tuple[str, ...] = ()
     adjustments: tuple[str, ...] = ()
     result: Result | None = None
@@ -47,6 +50,7 @@ def read_report(state: Any) -> Report | None:
     try:
         lease = state["lease"] if state["lease"] and state["lease"]["held"] else None
         paused = [process["rank"] for process in state["processes"] if _is_paused(process)]
+        ide = state.get("ide") or {}  # An agent may be older than the operator.
         return Report(
             run=int(state["run"]),
             is_installing=bool(state["installing"]),
@@ -55,9 +59,11 @@ def read_report(state: Any) -> Report | None:
             source=text(state["source"], 80) or None,
             source_error=text(state["sourceError"]),
             wants_gate_open=bool(state["gateWanted"]),
+            releases_gate=bool(state.get("gateReleased")),
             hook_lost=bool(state["hookLost"]),
             ranks=_ranks(state["ranksSeen"]),
-            is_at_gate=any(process["atGate"] for process in state["processes"]),
+            is_at_gate=bool(state.get("heldTasks"))
+            or any(process["atGate"] for process in state["processes"]),
             is_paused=bool(paused),
             paused_ranks=_ranks(format_ranks((int(r) for r in paused if r is not None), ",")),
             holder=text(lease["holder"], 200) if lease else None,
@@ -68,12 +74,18 @@ def read_report(state: Any) -> Report | None:
             has_lost_a_rank=bool(state["rankLost"]),
             last_dump=_dump(state["lastDump"]) if state["lastDump"] else None,
             unchanged_since=_time(state["unchangedSince"]) if state["unchangedSince"] else None,
+            edits=edited_names(ide.get("edits")),
+            has_ide_ended=bool(ide.get("hasEnded")),
             notices=tuple(text(note) for note in state["notices"][:_MOST_NOTES]),
             adjustments=tuple(text(note) for note in state["adjustments"][:_MOST_NOTES]),
             result=_result(state["result"]) if state["result"] else None,
         )
-    except (KeyError, TypeError, ValueError, OverflowError):
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
         return None
+
+
+def edited_names(names: object) -> tuple[str, ...]:
+    return tuple(text(name, 200) for name in names[:_MOST_NOTES]) if isinstance(names, list) else ()
 
 
 def read_termination_message(message: str, run: int) -> Result | None:

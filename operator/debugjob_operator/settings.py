@@ -10,6 +10,7 @@ from debugjob_api.protocol.durations import parse_duration
 class Settings:
     runner_image: str
     longest_session: int = 7 * 86400
+    ide_image: str | None = None
     own_namespace: str | None = None
     health_endpoint: str | None = None
 
@@ -20,6 +21,7 @@ class Settings:
         return cls(
             runner_image=os.environ["DEBUGJOB_RUNNER_IMAGE"],
             longest_session=parse_duration(os.environ.get("DEBUGJOB_LONGEST_SESSION", "7d")),
+            ide_image=os.environ.get("DEBUGJOB_IDE_IMAGE") or None,
             own_namespace=os.environ.get("DEBUGJOB_OPERATOR_NAMESPACE"),
             health_endpoint=os.environ.get("DEBUGJOB_HEALTH_ENDPOINT"),
         )

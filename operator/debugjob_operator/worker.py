@@ -17,6 +17,7 @@ from debugjob_api.session import Session
 from debugjob_operator import events
 from debugjob_operator.cleanup import Cleanup
 from debugjob_operator.dispatch import Dispatcher, reachable_pods
+from debugjob_operator.edits import save_edits
 from debugjob_operator.observed import Observed
 from debugjob_operator.observer import Observer
 from debugjob_operator.outcomes import Outcomes
@@ -105,6 +106,12 @@ class Worker:
         )
 
         status = decide(observed, self._settings, time.time())
+        if (
+            "ide" in session.spec
+            and "released" in status["times"]
+            and not session.time_of("released")
+        ):
+            await save_edits(self._cluster, session, self._links, status)
         if status != session.body.get("status"):
             body = await self._cluster.replace_status(SESSIONS, session.with_status(status).body)
             session = self._observer.session = Session(body)

@@ -43,7 +43,9 @@ def _manifests(session: Session, settings: Settings, now: float) -> list[Json]:
             "ForbiddenNamespace",
             "a session in the operator's namespace could use the operator's rights; use another",
         )
-    for container in (group.container for group in session.groups):
+    if "ide" in session.spec and not settings.ide_image:
+        raise _Refused("NoIdeImage", "this cluster has no IDE: the chart's ide.image is not set")
+    for container in (group.container for group in session.groups if not session.is_workspace):
         if not (session.spec.get("command") or container.get("command") or container.get("args")):
             raise _Refused(
                 "NoCommand",

@@ -8,6 +8,7 @@ from debugjob import evidence, terminal
 from debugjob.agents import ask_all, linked
 from debugjob.connection import command_line
 from debugjob.errors import DebugJobError
+from debugjob.ide.pulling import not_yet_back
 from debugjob.launch_json import remove_entry
 from debugjob.sessions import NoSuchSession, find_session
 from debugjob.source import bucket
@@ -16,16 +17,24 @@ from debugjob.source.shipment import current_folder
 from debugjob_api import names
 from debugjob_api.cluster.client import Cluster
 from debugjob_api.cluster.kinds import SESSIONS
+from debugjob_api.diagnosis.finding import some
 from debugjob_api.session import Session
 
 _ANSWER_SECONDS = 10
 
 
 async def delete_sessions(
-    cluster: Cluster, wanted: list[str], keep_evidence: bool, bucket_flag: str | None
+    cluster: Cluster,
+    wanted: list[str],
+    keep_evidence: bool,
+    bucket_flag: str | None,
+    discard_edits: bool = False,
 ) -> None:
     # All are found first, so that a misspelt name deletes none.
     found = [await _find(cluster, name, keep_evidence, bucket_flag) for name in wanted]
+    for _, session, _ in found:
+        if session and "ide" in session.spec and not discard_edits:
+            await _spare_edits(cluster, session)
     for name, session, folder in found:
         if session:
             if folder and not session.is_finished:
@@ -57,6 +66,15 @@ async def _find(
             raise
         return absence.name, None, folder
     return session.name, session, None if keep_evidence else session.bucket_folder
+
+
+async def _spare_edits(cluster: Cluster, session: Session) -> None:
+    if edited := await not_yet_back(cluster, session, find_project(current_folder())):
+        raise DebugJobError(
+            f"{session.name} has edits that have not come back: {some(edited, 20)}",
+            f"Fetch them: {command_line(cluster.target, 'pull', session.name)}",
+            "Or delete them with it: --discard-edits",
+        )
 
 
 async def _stop_uploads(cluster: Cluster, session: Session) -> None:

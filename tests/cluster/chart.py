@@ -15,14 +15,14 @@ OPERATOR = "deployment/debugjob-operator"
 INSTALLED_FILE = STATE / "installed"
 
 
-def install_chart(operator_image: str, runner_image: str) -> None:
-    inputs = digest(read_files(REPO, CRD, CHART), operator_image, runner_image)
+def install_chart(operator_image: str, runner_image: str, ide_image: str) -> None:
+    inputs = digest(read_files(REPO, CRD, CHART), operator_image, runner_image, ide_image)
     if INSTALLED_FILE.exists() and INSTALLED_FILE.read_text() == _installation(inputs):
         _wait_for_operator()
         return
     with step("Installing the chart"):
         apply_crd((REPO / CRD).read_text())
-        _upgrade_release(operator_image, runner_image)
+        _upgrade_release(operator_image, runner_image, ide_image)
         _wait_for_operator()
     INSTALLED_FILE.write_text(_installation(inputs))
 
@@ -35,7 +35,7 @@ def _installation(inputs: str) -> str:
     return f"{inputs} {crd.stdout} {operator.stdout}"
 
 
-def _upgrade_release(operator_image: str, runner_image: str) -> None:
+def _upgrade_release(operator_image: str, runner_image: str, ide_image: str) -> None:
     # An interrupted helm leaves a record that blocks every later upgrade.
     interrupted = "owner=helm,name=debugjob,status in (pending-install,pending-upgrade)"
     kubectl("delete", "secrets", NAMESPACE, f"--selector={interrupted}")
@@ -46,6 +46,7 @@ def _upgrade_release(operator_image: str, runner_image: str) -> None:
         *("--server-side=true", "--force-conflicts"),
         f"--set=operator.image={operator_image}",
         f"--set=runner.image={runner_image}",
+        f"--set=ide.image={ide_image}",
     )
 
 

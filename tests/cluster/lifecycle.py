@@ -9,7 +9,8 @@ from tests.cluster.chart import INSTALLED_FILE, install_chart
 from tests.cluster.clients import install_client
 from tests.cluster.commands import step, wait_until
 from tests.cluster.images.bases import python_base
-from tests.cluster.images.product import operator_image, runner_image
+from tests.cluster.images.code_server import can_fetch_code_server
+from tests.cluster.images.product import ide_image, operator_image, runner_image
 from tests.cluster.paths import BACKEND_FILE, CLUSTER_NAME, ENV_FILE, KUBECONFIG, STATE
 
 # Written last, so that a start that was interrupted half way is done again.
@@ -23,14 +24,15 @@ def up() -> None:
         install_client("helm")
         base = python_base("3.11", pull=backend.pulls_base_images)
         operator, runner = operator_image(base), runner_image(base)
+        ide = [ide_image(base)] if can_fetch_code_server() else []
         with ThreadPoolExecutor() as pool:
             if not (STARTED_FILE.exists() and backend.is_running()):
-                builds = pool.map(backend.build, (operator, runner))
+                builds = pool.map(backend.build, (operator, runner, *ide))
                 _start(backend)
                 list(builds)
-            list(pool.map(backend.load, (operator, runner)))
+            list(pool.map(backend.load, (operator, runner, *ide)))
         write_env_file({"DEBUGJOB_IMAGE": runner.reference})
-        install_chart(operator.reference, runner.reference)
+        install_chart(operator.reference, runner.reference, "".join(each.reference for each in ide))
 
 
 def down() -> None:

@@ -97,6 +97,7 @@ def test_a_plain_job_is_stopped_left_and_finishes_right(ws):
     assert set(editor.attach(breakpoints).stops(1, "breakpoint")) == {1}
     plugin.process.send_signal(signal.SIGINT)
     plugin.says("which runs on")
+    ws.attach("--yes", "--terminal", name="job/train").succeeds().says("which runs on")
     pod = ws.get("pods")["items"][1]["metadata"]["name"]
     assert ws.kubectl("exec", pod, "-c", "main", "--", "ls", "-A", "/tmp").stdout == ""
     finishes_right(ws)

@@ -48,6 +48,8 @@ class LocalAgent:
             "holdAtBreakpoints": False,
             "dumps": {"every": 0, "toLog": False, "locals": False},
             "evidence": None,
+            "stopAtExec": False,
+            "ide": None,
         }
 
     async def boot(self):

@@ -27,6 +27,14 @@ class Tunnel:
         del self._received[:count]
         return data
 
+    async def read(self) -> bytes:
+        """Whatever has come. Empty at the end."""
+        try:
+            first = await self.readexactly(1)
+        except EOFError:
+            return b""
+        return first + await self.readexactly(len(self._received))
+
     async def send(self, data: bytes) -> None:
         try:
             await self._socket.send_bytes(bytes([_DATA]) + data)

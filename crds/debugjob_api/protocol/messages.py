@@ -23,8 +23,14 @@ DEFAULT_PREFIX = "DEBUGJOB_DEFAULT_"
 POD_ROOT = "/debugjob"
 SOURCE_ROOT = f"{POD_ROOT}/src"
 SOURCE_MOUNT = "/debugjob-source"
+IDE_ROOT = f"{POD_ROOT}/ide"
+IDE_DATA_MOUNT = "/debugjob-ide-data"
 BUNDLE_NAME = "source.tar.gz"
 FETCH_ERROR_NAME = "source.error"
+
+
+# What a session with an IDE and no command runs.
+WORKSPACE_COMMAND = [f"{POD_ROOT}/bin/busybox", "sleep", "inf"]
 
 
 class Limits(TypedDict):
@@ -50,6 +56,12 @@ class EvidenceSettings(TypedDict):
     namespace: str
 
 
+class IdeSettings(TypedDict):
+    idleSeconds: float
+    dataFolder: str | None
+    hasSource: bool
+
+
 class AgentConfig(TypedDict):
     """Fixed in the pod when it is made."""
 
@@ -67,6 +79,8 @@ class AgentConfig(TypedDict):
     holdAtBreakpoints: bool
     dumps: DumpSettings
     evidence: EvidenceSettings | None
+    stopAtExec: bool
+    ide: IdeSettings | None
 
 
 class SourceOrder(TypedDict):
@@ -162,6 +176,25 @@ class BriefDump(TypedDict):
     stacks: list[BriefStack]
 
 
+class Task(TypedDict):
+    """A rank of any language."""
+
+    rank: int
+    pid: int
+    program: str
+    isPython: bool
+    state: Literal["at-gate", "running", "paused"]
+    onHost: int  # How many its launcher starts there.
+
+
+class IdeState(TypedDict):
+    port: int  # 0 unless code-server runs.
+    edits: list[str]  # The first few that have not gone back.
+    pullAskedAt: float
+    endsAt: float | None  # Set once it has been idle for long enough to warn.
+    hasEnded: bool
+
+
 class AgentState(TypedDict):
     protocol: int
     pod: str  # The UID, as names are reused.
@@ -175,6 +208,8 @@ class AgentState(TypedDict):
     sourceError: str | None
     gateOpen: bool
     gateWanted: bool  # A debugger has been ready; stays true if it has left since.
+    gateReleased: bool  # gdb wants it open, whatever the other hosts want.
+    heldTasks: int
     ranksSeen: str
     rankLost: bool  # One has died, rather than come to its end.
     hookLost: bool
@@ -186,6 +221,7 @@ class AgentState(TypedDict):
     holdEndsAt: float | None
     lastDump: BriefDump | None
     unchangedSince: float | None  # Set once several periodic dumps have shown no movement.
+    ide: IdeState | None
     notices: list[str]
     adjustments: list[str]
     result: Result | None

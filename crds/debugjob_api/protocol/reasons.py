@@ -4,6 +4,7 @@ COMPLETED = "Completed"
 ERROR = "Error"
 OUT_OF_MEMORY = "OutOfMemory"
 COMMAND_NOT_FOUND = "CommandNotFound"
+CANNOT_HOLD = "CannotHold"
 STOPPED = "Stopped"
 CANCELLED = "Cancelled"
 SUPERSEDED = "Superseded"
@@ -16,5 +17,6 @@ GATE_NEVER_OPENED = "GateNeverOpened"
 START_TIMEOUT = "StartTimeout"
 PAUSE_TIMEOUT = "PauseTimeout"
 SESSION_TIMEOUT = "SessionTimeout"
+IDLE_TIMEOUT = "IdleTimeout"
 
-EXPIRIES = frozenset({START_TIMEOUT, PAUSE_TIMEOUT, SESSION_TIMEOUT})
+EXPIRIES = frozenset({START_TIMEOUT, PAUSE_TIMEOUT, SESSION_TIMEOUT, IDLE_TIMEOUT})

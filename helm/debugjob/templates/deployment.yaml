@@ -30,6 +30,8 @@ spec:
           env:
             - name: DEBUGJOB_RUNNER_IMAGE
               value: {{ .Values.runner.image | quote }}
+            - name: DEBUGJOB_IDE_IMAGE
+              value: {{ (.Values.ide).image | quote }}
             - name: DEBUGJOB_LONGEST_SESSION
               value: {{ .Values.limits.longestSession | quote }}
             - name: DEBUGJOB_HEALTH_ENDPOINT

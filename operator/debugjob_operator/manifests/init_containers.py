@@ -1,6 +1,6 @@
 """The containers that we add to a pod. They pass the `restricted` Pod Security profile."""
 
-from debugjob_api.protocol.messages import POD_ROOT, SOURCE_MOUNT, Json
+from debugjob_api.protocol.messages import HOST_VARIABLE, IDE_ROOT, POD_ROOT, SOURCE_MOUNT, Json
 from debugjob_api.session import Session
 
 PAYLOAD_VOLUME = "debugjob"
@@ -20,6 +20,16 @@ def install(pod: Json, main: Json, image: str) -> Json:
         **_container("debugjob-install", pod, main, image),
         "command": ["sh", "-c", _INSTALL],
         "volumeMounts": [{"name": PAYLOAD_VOLUME, "mountPath": POD_ROOT}],
+    }
+
+
+def install_with_ide(pod: Json, main: Json, image: str, place: list[Json]) -> Json:
+    """The IDE's image has the payload too, which saves the second that a container takes."""
+    on_host_0 = f'if [ "${HOST_VARIABLE}" = 0 ]; then cp -R /opt/debugjob/ide {IDE_ROOT}; fi'
+    return {
+        **install(pod, main, image),
+        "command": ["sh", "-c", f"{_INSTALL} && {on_host_0}"],
+        "env": place,
     }
 
 

@@ -9,10 +9,12 @@ from debugjob_api.protocol.host_sums import host_sum
 from debugjob_api.protocol.messages import (
     CONFIG_VARIABLE,
     HOST_VARIABLE,
+    IDE_DATA_MOUNT,
     POD_ROOT,
     POD_UID_VARIABLE,
     SOURCE_MOUNT,
     AgentConfig,
+    IdeSettings,
     Json,
 )
 from debugjob_api.session import Session
@@ -23,6 +25,7 @@ from debugjob_operator.settings import Settings
 
 _OPERATOR_GRACE_SECONDS = 60
 _INDEX_VARIABLE = "DEBUGJOB_INDEX_IN_GROUP"
+_IDE_VOLUME = "debugjob-ide-data"
 _RESULT_FILE = "/dev/termination-log"
 _FATAL_PROBES = ("livenessProbe", "startupProbe")
 
@@ -41,8 +44,12 @@ def pod_template(session: Session, group: HostGroup, settings: Settings, now: fl
         if container is not main:
             _prepend(container, "env", _place_variables(session, group, has_agent=False))
     _prepend(pod, "volumes", _volumes(session))
+    install = init_containers.install(pod, main, settings.runner_image)
+    if "ide" in session.spec and settings.ide_image and not group.first:
+        place = _place_variables(session, group, has_agent=False)
+        install = init_containers.install_with_ide(pod, main, settings.ide_image, place)
     pod["initContainers"] = [
-        init_containers.install(pod, main, settings.runner_image),
+        install,
         *pod.get("initContainers", []),
         *init_containers.fetch_source(session, pod, main, settings.runner_image),
     ]
@@ -105,6 +112,8 @@ def _volumes(session: Session) -> list[Json]:
         volumes.append(
             {"name": init_containers.SOURCE_VOLUME, **(origin if config_map else {"emptyDir": {}})}
         )
+    if claim := session.spec.get("ide", {}).get("claim"):
+        volumes.append({"name": _IDE_VOLUME, "persistentVolumeClaim": {"claimName": claim}})
     return volumes
 
 
@@ -114,6 +123,8 @@ def _mounts(session: Session) -> list[Json]:
         mounts.append(
             {"name": init_containers.SOURCE_VOLUME, "mountPath": SOURCE_MOUNT, "readOnly": True}
         )
+    if "claim" in session.spec.get("ide", {}):
+        mounts.append({"name": _IDE_VOLUME, "mountPath": IDE_DATA_MOUNT})
     return mounts
 
 
@@ -140,6 +151,16 @@ def _agent_config(session: Session, settings: Settings, now: float) -> AgentConf
         "evidence": {"folder": folder, "session": session.name, "namespace": session.namespace}
         if folder
         else None,
+        "stopAtExec": session.spec.get("stopAtExec", False),
+        "ide": _ide_settings(session) if "ide" in session.spec else None,
+    }
+
+
+def _ide_settings(session: Session) -> IdeSettings:
+    return {
+        "idleSeconds": session.ide_idle_seconds,
+        "dataFolder": IDE_DATA_MOUNT if "claim" in session.spec["ide"] else None,
+        "hasSource": "source" in session.spec,
     }
 
 

@@ -36,6 +36,7 @@ def decide(observed: Observed, settings: Settings, now: float) -> Status:
     if dump := next_last_dump(session, observed):  # An agent that is told to end takes one more.
         status["lastDump"] = dump
     _record_notes(status, observed, settings)
+    _record_edits(status, observed)
     if not before.is_finished:
         _record_workload(status, observed)
         _record_attach(status, observed)
@@ -48,7 +49,7 @@ def decide(observed: Observed, settings: Settings, now: float) -> Status:
         if result := ending(session, observed, now) or expiry(session, settings, now):
             _finish(status, result, now)
     if session.is_finished:
-        record_warmth(status, session, observed.pods, now)
+        record_warmth(status, session, observed, now)
 
     _record_deadline(status, session, settings)
     is_starting = not (before.is_finished or session.time_of("started"))
@@ -85,6 +86,14 @@ def _record_notes(status: Status, observed: Observed, settings: Settings) -> Non
         status["notices"] = notices
     if adjustments:
         status["adjustments"] = adjustments
+
+
+def _record_edits(status: Status, observed: Observed) -> None:
+    first = next((pod["uid"] for pod in status["pods"] if pod["host"] == 0), "")
+    if first in observed.reports and not observed.session.time_of("released"):
+        status.pop("edits", None)
+        if edits := observed.reports[first].edits:
+            status["edits"] = list(edits)
 
 
 def _record_attach(status: Status, observed: Observed) -> None:

@@ -1,6 +1,6 @@
 """What the agents are told. It follows from the stored session alone."""
 
-from debugjob_api.protocol.messages import Limits, Orders, Result, SourceOrder
+from debugjob_api.protocol.messages import WORKSPACE_COMMAND, Limits, Orders, Result, SourceOrder
 from debugjob_api.session import Session
 from debugjob_operator.policy.deadlines import session_seconds
 from debugjob_operator.settings import Settings
@@ -10,7 +10,7 @@ def orders_for(session: Session, settings: Settings) -> Orders:
     created = session.time_of("created")
     return {
         "run": session.run,
-        "command": session.spec.get("command"),
+        "command": WORKSPACE_COMMAND if session.is_workspace else session.spec.get("command"),
         "source": _source(session),
         "requirements": session.spec.get("requirements", []),
         "release": session.time_of("released") is not None,

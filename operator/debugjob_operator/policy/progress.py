@@ -58,6 +58,8 @@ def _can_start(session: Session, observed: Observed) -> bool:
 def _may_open_gate(session: Session, observed: Observed, now: float) -> bool:
     if not session.spec["waitForDebugger"] or session.timeout("attach") == 0:
         return True
+    if session.is_workspace or any(report.releases_gate for report in observed.reports.values()):
+        return True
     opened = session.time_of("windowOpened")
     if opened is not None and now >= opened + session.timeout("attach"):
         return True

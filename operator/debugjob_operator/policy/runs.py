@@ -6,6 +6,7 @@ from debugjob_api.protocol.messages import Json
 from debugjob_api.session import Session
 from debugjob_api.status import FINAL_PHASES, EarlierRun, Phase, PodState, PodStatus, Status
 from debugjob_api.times import format_time, parse_time
+from debugjob_operator.observed import Observed
 from debugjob_operator.policy import pod_facts
 
 _MOST_EARLIER_RUNS = 20
@@ -30,14 +31,15 @@ def first_status(session: Session, workloads: list[Json], pods: list[Json]) -> S
     return status
 
 
-def record_warmth(status: Status, session: Session, pods: list[Json], now: float) -> None:
+def record_warmth(status: Status, session: Session, observed: Observed, now: float) -> None:
     """For a finished run. Once `released` is recorded, its pods are never reused."""
     times = status["times"]
     times.pop("warmUntil", None)
     if "released" in times:
         return
     until = parse_time(times["finished"]) + _warm_seconds(session)
-    if now < until and "started" in times and _are_intact(status, pods, session):
+    is_wanted = now < until and not any(each.has_ide_ended for each in observed.reports.values())
+    if is_wanted and "started" in times and _are_intact(status, observed.pods, session):
         times["warmUntil"] = format_time(until)
     else:
         times["released"] = format_time(now)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from debugjob.cli import common
+from debugjob.cli import common, ide_options
 
 
 def attach(
@@ -17,6 +17,13 @@ def attach(
     ] = None,
     editor: common.Editor = None,
     terminal: common.Terminal = False,
+    ide: ide_options.Ide = False,
+    extensions: ide_options.Extensions = None,
+    ide_settings: ide_options.Settings = None,
+    password_hash: ide_options.PasswordHash = None,
+    https: ide_options.Https = False,
+    certificate: ide_options.Certificate = None,
+    key: ide_options.Key = None,
     take_over: Annotated[
         bool, typer.Option("--take-over", help="Displace whoever is attached. A pause is kept.")
     ] = False,
@@ -39,10 +46,12 @@ def attach(
     debugpy into a job that is already running, and never ends it.
     """
     from debugjob.following import attach as verb
+    from debugjob.ide.request import IdeRequest, ide_request
     from debugjob.visiting.visitors import Options
 
     target = common.target_of(invocation, namespace, context, kubeconfig)
     visit = Options(container, runner_image, sys_ptrace, allow_host_network)
+    wishes = IdeRequest(extensions or [], ide_settings, password_hash, https, certificate, key)
     request = verb.AttachRequest(
         name,
         port,
@@ -53,6 +62,7 @@ def attach(
         take_over,
         visit=visit,
         yes=yes,
+        ide=ide_request(ide, wishes),
         pause_timeout=pause_timeout,
     )
     raise typer.Exit(common.perform(verb.attach(target, request)))

@@ -66,9 +66,12 @@ Editor = Annotated[
     typer.Option(metavar="NAME", help="vscode (or a fork), neovim, zed, emacs or pycharm."),
 ]
 Terminal = Annotated[bool, typer.Option("--terminal", help="Debug here, with pdb's commands.")]
+TaskTimeout = Annotated[
+    str, typer.Option(metavar="DURATION", help="How long to wait for the tasks to start.")
+]
 Port = Annotated[
     int | None,
-    typer.Option(metavar="PORT", help="For the editor. By default 5678, or the next free one."),
+    typer.Option(metavar="PORT", help="By default 5678, or 8080 for --ide, or the next free one."),
 ]
 Ranks = Annotated[
     str | None,

@@ -11,6 +11,9 @@ def delete(
     keep_evidence: Annotated[
         bool, typer.Option("--keep-evidence", help="Leave its objects in the bucket.")
     ] = False,
+    discard_edits: Annotated[
+        bool, typer.Option("--discard-edits", help="Even if edits in its IDE have not come back.")
+    ] = False,
     bucket: common.Bucket = None,
     namespace: common.Namespace = None,
     context: common.Context = None,
@@ -23,6 +26,6 @@ def delete(
     async def work() -> None:
         target = common.target_of(invocation, namespace, context, kubeconfig)
         async with open_cluster(target) as cluster:
-            await delete_sessions(cluster, names, keep_evidence, bucket)
+            await delete_sessions(cluster, names, keep_evidence, bucket, discard_edits)
 
     common.perform(work())

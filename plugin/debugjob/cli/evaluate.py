@@ -29,11 +29,10 @@ def evaluate(
     from debugjob.reports import evaluation
     from debugjob.sessions import find_session, require_unfinished
     from debugjob.submit import values
-    from debugjob_api.protocol.durations import parse_duration
     from debugjob_api.protocol.rank_set import RankSet, name_ranks
 
     async def work() -> bool:
-        chosen, seconds = values.ranks(ranks), parse_duration(values.duration("--timeout", timeout))
+        chosen, seconds = values.ranks(ranks), values.seconds("--timeout", timeout)
         target = common.target_of(invocation, namespace, context, kubeconfig)
         async with open_cluster(target) as cluster:
             session = await find_session(cluster, name)

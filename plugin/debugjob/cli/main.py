@@ -14,9 +14,11 @@ from debugjob.cli import (
     delete,
     diagnose,
     evaluate,
+    gdb,
     listing,
     logs,
     ps,
+    pull,
     rerun,
     result,
     run,
@@ -43,6 +45,8 @@ app.command("logs")(logs.logs)
 app.command("ps")(ps.ps)
 app.command("eval")(evaluate.evaluate)
 app.command("stacks")(stacks.stacks)
+app.command("gdb")(gdb.gdb)
+app.command("pull")(pull.pull)
 app.command("diagnose")(diagnose.diagnose)
 app.command("collect")(collect.collect)
 app.command("result")(result.result)

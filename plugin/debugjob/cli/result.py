@@ -29,9 +29,8 @@ def result(
     from debugjob.api.job import Job
     from debugjob.errors import DebugJobError, RemoteTraceback
     from debugjob.submit import values
-    from debugjob_api.protocol.durations import parse_duration
 
-    seconds = None if timeout is None else parse_duration(values.duration("--timeout", timeout))
+    seconds = None if timeout is None else values.seconds("--timeout", timeout)
     job: Job[object] = Job(
         name, common.target_of(invocation, namespace, context, kubeconfig), bucket
     )

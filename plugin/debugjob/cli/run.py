@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from debugjob.cli import common
+from debugjob.cli import common, ide_options
 
 
 def _option(metavar: str, help: str, *names: str) -> Any:
@@ -67,6 +67,20 @@ def run(
     keep_warm: common.KeepWarm = None,
     editor: common.Editor = None,
     terminal: common.Terminal = False,
+    ide: ide_options.Ide = False,
+    extensions: ide_options.Extensions = None,
+    ide_settings: ide_options.Settings = None,
+    password_hash: ide_options.PasswordHash = None,
+    https: ide_options.Https = False,
+    certificate: ide_options.Certificate = None,
+    key: ide_options.Key = None,
+    ide_claim: Annotated[
+        Text, _option("CLAIM", "A volume claim that keeps the IDE's settings and breakpoints.")
+    ] = None,
+    idle_timeout: Annotated[Text, _option("DURATION", "How long the IDE may be idle: 1h.")] = None,
+    stop_at_exec: Annotated[
+        bool, _switch("--stop-at-exec", "Hold native MPI tasks before main, for `gdb`.")
+    ] = False,
     ranks: common.Ranks = None,
     port: common.Port = None,
     attach_timeout: Annotated[
@@ -116,11 +130,14 @@ def run(
     given = dict(locals())
     given["namespace"] = namespace or invocation.find_root().params["namespace"]
     from debugjob.errors import DebugJobError
+    from debugjob.ide.request import IdeRequest, ide_request
     from debugjob.submit import run as verb
     from debugjob.submit.request import RunRequest
 
     if output and not (dry_run or detach):
         raise DebugJobError("-o has nothing to print here", "Add --dry-run or --detach.")
+    wishes = IdeRequest(extensions or [], ide_settings, password_hash, https, certificate, key)
+    given["ide"] = ide_request(ide, wishes, ide_claim or idle_timeout)
     flags = {f.name: given[f.name] for f in fields(RunRequest) if given[f.name] is not None}
     request = RunRequest(**{"command": [], **flags})
     target = common.target_of(invocation, namespace, context, kubeconfig)

@@ -47,10 +47,9 @@ def stacks(
     from debugjob.stacks.finding import Question, find_stacks
     from debugjob.submit import values
     from debugjob.visiting.visitors import Options
-    from debugjob_api.protocol.durations import parse_duration
 
     async def work() -> None:
-        seconds = max(parse_duration(values.duration("--hung-after", hung_after)), 1)
+        seconds = max(values.seconds("--hung-after", hung_after), 1)
         target = common.target_of(invocation, namespace, context, kubeconfig)
         visit = Options(container, runner_image, sys_ptrace, allow_host_network)
         async with open_cluster(target) as cluster:

@@ -1,10 +1,8 @@
 """Stays with a session until its run ends. `run` and `attach` differ only in how they get here."""
 
 import asyncio
-import socket
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from debugjob import terminal
@@ -12,18 +10,19 @@ from debugjob.connection import command_line
 from debugjob.errors import DebugJobError
 from debugjob.following import outcome
 from debugjob.following.entry import own_mapping, publish_entry
+from debugjob.following.local_end import LocalEnd
 from debugjob.following.output import OutputCopier, write_stdout
 from debugjob.following.progress import DEFAULT_RANKS, Progress
 from debugjob.following.stalls import explain_stalls
 from debugjob.following.supply import Supplier
 from debugjob.following.watchdog import Watchdog
+from debugjob.ide.window import Window
 from debugjob.mux.control import Control
 from debugjob.mux.listener import Listener
 from debugjob.mux.paths import LocalFolders
 from debugjob.reports.logs import copy_logs
 from debugjob.rerun import RerunRequest, raise_run
-from debugjob.source.project import Project
-from debugjob.source.shipment import Shipment
+from debugjob.sessions import cancel_run
 from debugjob_api.cluster.agent_links import AgentLinks
 from debugjob_api.cluster.client import Cluster
 from debugjob_api.cluster.errors import ClusterError
@@ -36,17 +35,6 @@ from debugjob_api.session import Session
 from debugjob_api.status import PodState
 
 _LEASE_SECONDS = 5
-
-
-@dataclass(frozen=True)
-class LocalEnd:
-    listener: socket.socket
-    project: Project
-    editor: str | None  # None for the terminal debugger.
-    shipment: Shipment | None = None
-    ranks: str | None = None
-    take_over: bool = False
-    on_open: Callable[[int], object] = int
 
 
 class Attachment:
@@ -68,14 +56,26 @@ class Attachment:
         self._control.restart = self._restart
         folders = LocalFolders(local.project.workspace, own_mapping(session, local.project))
         self._listener = Listener(local.listener, self._control, folders)
+        self._window = local.ide and Window(
+            cluster, local.project, local.ide.preparation, local.ide.listener, lambda: self._session
+        )
+        if self._window:
+            self._output.on_text = self._listener.show_output
 
     async def run(self) -> int:
         try:
             return await self._follow(await self._open())
+        except DebugJobError:
+            if self._window and self._window.has_failed and self._is_creator:
+                await cancel_run(self._cluster, self._session.name)
+            raise
         except asyncio.CancelledError:
+            await self._pull_edits()
             outcome.announce_leaving(self._session, self._cluster.target)
             raise
         finally:
+            if self._window:
+                await self._window.close()
             await self._listener.close()
             await self._tasks.stop()
             await self._links.close()
@@ -94,7 +94,12 @@ class Attachment:
 
         local, port = self._local, self._local.listener.getsockname()[1]
         await self._listener.open()
-        if local.editor:
+        how_to_connect: str | None
+        if self._window:
+            how_to_connect = "press F5 in the IDE"
+        elif self._session.spec.get("stopAtExec") and local.editor:
+            how_to_connect = f"run: {command_line(self._cluster.target, 'gdb', self._session.name)}"
+        elif local.editor:
             how_to_connect = publish_entry(self._session, local.project, port, local.editor)
         else:
             from debugjob.console.debugger import debug_in_terminal
@@ -119,6 +124,7 @@ class Attachment:
             watchdog.sum_up(ended)
             outcome.announce(result, ended, self._cluster.target)
             if not await self._is_run_again(ended, result):
+                await self._pull_edits()
                 await self._listener.end(result["message"], outcome.exit_code(result))
                 return outcome.exit_code(result)
 
@@ -127,12 +133,17 @@ class Attachment:
 
         def is_settled() -> bool:
             session = self._session
-            return session.run != ended.run or not (session.is_warm and self._listener.has_editor)
+            is_wanted = self._listener.has_editor or self._window
+            return session.run != ended.run or not (session.is_warm and is_wanted)
 
         if not is_settled():
             self._listener.end_run(result["message"])
             await self._until(is_settled)
         return self._session.run != ended.run
+
+    async def _pull_edits(self) -> None:
+        if self._window:
+            await self._window.pull()
 
     async def _until(self, condition: Callable[[], object], seconds: float | None = None) -> None:
         await self._changes.until(lambda: self._failure or condition(), seconds)
@@ -164,13 +175,16 @@ class Attachment:
 
     def _on_session(self, session: Session) -> None:
         self._session = self._control.session = self._supplier.session = session
-        if session.status and not session.is_finished:
+        if session.status and (not session.is_finished or (session.is_warm and self._window)):
             pods = [p for p in session.pods if p["state"] not in (PodState.PENDING, PodState.LOST)]
             for link in self._links.keep(session, pods):
                 link.on_push = self._listener.on_push
                 self._start(self._control.serve(link, self._cluster.target))
                 self._start(self._output.follow(link))
                 self._start(self._supplier.serve(link, self._may_ship))
+                if self._window and link.host == 0:
+                    port = self._local.listener.getsockname()[1]
+                    self._start(self._window.serve(link, self._changes, port))
         self._changes.notify()
 
     async def _restart(self) -> None:

@@ -23,6 +23,9 @@ NEXT_STEPS = {
     reasons.WORKLOAD_DELETED: "Run the command again.",
     reasons.PAUSE_TIMEOUT: "To allow longer, run with --pause-timeout.",
     reasons.SESSION_TIMEOUT: "Raise --session-timeout, up to the operator's ceiling.",
+    reasons.IDLE_TIMEOUT: "To allow longer, run with --idle-timeout.",
+    reasons.CANNOT_HOLD: "Link it dynamically, or leave --stop-at-exec out and use `gdb` later.",
+    "NoIdeImage": "Ask your platform team to set it, or leave --ide out.",
     reasons.GATE_NEVER_OPENED: "See whether the operator runs, in the namespace debugjob-system.",
 }
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TextIO
 
@@ -23,6 +24,7 @@ class RunOutput:
 class OutputCopier:
     def __init__(self, hosts: int, late_for: int | None, changes: Changes) -> None:
         """Of the run `late_for`, only recent output is shown."""
+        self.on_text: Callable[[str, bool], None] | None = None  # With whether it is an error.
         self._hosts = hosts
         self._late_for = late_for
         self._changes = changes
@@ -61,6 +63,10 @@ class OutputCopier:
             offset = start + len(reply.data)
             async with self._writing:  # In a thread: a full pipe must not stall the debugger.
                 await asyncio.to_thread(self._write, link.host, reply.data)
+            if self.on_text:
+                for record in decode_records(reply.data):
+                    text = Labeller().label(rank_label(record.rank), record.data)
+                    self.on_text(text.decode(errors="replace"), record.stream == STDERR)
 
     def _write(self, host: int, records: bytes) -> None:
         host_label = b"[host %d] " % host if self._hosts > 1 else b""

@@ -14,7 +14,7 @@ from debugjob.mux.control import Control
 from debugjob.mux.editor import Editor
 from debugjob.mux.execution import Execution
 from debugjob.mux.ids import Ids
-from debugjob.mux.paths import LocalFolders, Paths
+from debugjob.mux.paths import LocalFolders, Paths, PodPaths
 from debugjob.mux.routing import ROUTED_COMMANDS, RankError, Router
 from debugjob.mux.sources import Sources
 from debugjob.mux.view import View
@@ -159,10 +159,16 @@ class Conversation:
         if self._attach_request or self._is_ready.is_set():
             raise Refused("this editor has already attached")
         control, self._attach_request = self._control, request
+        is_in_pod = arguments.get("debugjobInPod")
         control.claim()
+        if is_in_pod and control.session.is_finished:  # There, F5 is the only way to run it again.
+            ended = control.session.run
+            await control.restart()
+            await control.changes.until(lambda: control.session.run > ended)
         await control.changes.until(lambda: control.has_lease and any(control.processes()))
         folder = next(link.state["folder"] for link, _ in control.processes() if link.state)
-        self._sources = Sources(Paths(self._folders, arguments.get("pathMappings"), folder))
+        paths = Paths(self._folders, arguments.get("pathMappings"), folder)
+        self._sources = Sources(PodPaths() if is_in_pod else paths)
         self._router = Router(control, self._view, self._sources)
         self._breakpoints = Breakpoints(control.settings["breakpoints"] if control.settings else {})
         self._options = {key: arguments[key] for key in DEBUGPY_OPTIONS if key in arguments}

@@ -45,6 +45,10 @@ class Listener:
         if self._conversation:
             self._conversation.editor.show(f"debugjob: {text}\n")
 
+    def show_output(self, text: str, is_error: bool) -> None:
+        if self._conversation:
+            self._conversation.editor.show(text, "stderr" if is_error else "stdout")
+
     def on_push(self, topic: str, body: Json) -> None:
         if topic == "debuggerOutput" and self._conversation:
             self._conversation.show_debugger_output(body)

@@ -19,6 +19,16 @@ class LocalFolders:
     own_mapping: dict[str, str]
 
 
+class PodPaths:
+    """For the IDE, which is in the pod."""
+
+    def to_pod(self, local: str) -> str:
+        return local
+
+    def to_local(self, in_pod: str) -> str | None:
+        return in_pod if in_pod.startswith("/") else None
+
+
 class Paths:
     def __init__(self, folders: LocalFolders, editor_mappings: Any, command_folder: str) -> None:
         given = editor_mappings if isinstance(editor_mappings, list) else []

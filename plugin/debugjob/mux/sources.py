@@ -3,14 +3,14 @@
 import posixpath
 
 from debugjob.mux.ids import Ids, Owner
-from debugjob.mux.paths import Paths
+from debugjob.mux.paths import Paths, PodPaths
 from debugjob_api.protocol.messages import Json
 
 _ANY_RANK = Owner(-1, -1)  # A file is the same in all of them, and outlives each.
 
 
 class Sources:
-    def __init__(self, paths: Paths) -> None:
+    def __init__(self, paths: Paths | PodPaths) -> None:
         self._paths = paths
         self._references = Ids()
 

@@ -1,11 +1,17 @@
 """`ps`: where each rank is, who is paused, and who waits for them."""
 
+import asyncio
+
 from debugjob.agents import linked
+from debugjob.errors import DebugJobError
+from debugjob.native.tasks import list_tasks
 from debugjob.reports.tables import table
 from debugjob.stacks.gathering import sample_once
+from debugjob_api.cluster.agent_link import AgentLink
+from debugjob_api.cluster.agent_links import AgentLinks
 from debugjob_api.cluster.client import Cluster
 from debugjob_api.protocol.activity import activity_of
-from debugjob_api.protocol.messages import Json
+from debugjob_api.protocol.messages import Json, Task
 from debugjob_api.protocol.stacks import RankSample, short_path
 from debugjob_api.session import Session
 from debugjob_api.status import PodStatus
@@ -13,15 +19,29 @@ from debugjob_api.status import PodStatus
 
 async def list_ranks(cluster: Cluster, session: Session) -> list[Json]:
     async with linked(cluster, session) as links:
-        samples = await sample_once(links, session)
+        samples, natives = await asyncio.gather(
+            sample_once(links, session), _native_tasks(links, session)
+        )
     pods = {pod["host"]: pod for pod in session.pods}
     rows = [_row(pods[sample["host"]], sample) for sample in samples]
+    for link, task in natives:
+        known = {"rank": task["rank"], "pid": task["pid"], "state": task["state"]}
+        rows.append({**_row(pods[link.host]), **known, "call": task["program"]})
     for link in links:
         for process in link.state["processes"] if link.state else []:
             if process["rank"] is None:
                 rows.append({**_row(pods[link.host]), "pid": process["pid"], "state": "launcher"})
     listed = {row["host"] for row in rows}
     return rows + [_row(pod) for pod in session.pods if pod["host"] not in listed]
+
+
+async def _native_tasks(links: AgentLinks, session: Session) -> list[tuple[AgentLink, Task]]:
+    try:
+        return [
+            each for each in (await list_tasks(links, session)).tasks if not each[1]["isPython"]
+        ]
+    except DebugJobError:  # Its agents are of an older release.
+        return []
 
 
 def _row(pod: PodStatus, sample: RankSample | None = None) -> Json:

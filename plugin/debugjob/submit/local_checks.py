@@ -31,7 +31,7 @@ def require_someone_to_attach(request: RunRequest) -> None:
 
 
 def require_script_ships(command: list[str], shipment: Shipment) -> None:
-    is_python = re.fullmatch(r"python[0-9.]*", posixpath.basename(command[0]))
+    is_python = command and re.fullmatch(r"python[0-9.]*", posixpath.basename(command[0]))
     operands = [word for word in command[1:] if word not in ("-u", "-B", "-O")]
     if not (is_python and operands and operands[0].endswith(".py") and operands[0][0] != "-"):
         return

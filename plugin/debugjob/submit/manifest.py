@@ -11,6 +11,8 @@ from debugjob.submit.template import pod_template
 from debugjob_api import names
 from debugjob_api.protocol.messages import Json
 
+_IDE_WARMTH = "24h"  # The IDE outlives the program, until it is idle.
+
 
 @dataclass(frozen=True)
 class Copy:
@@ -24,7 +26,7 @@ class Copy:
 def session_manifest(request: RunRequest, copy: Copy | None = None) -> Json:
     spec = copy.spec if copy else _what_runs(request)
     name = copy.name if copy else request.name
-    name = values.default_name(request.command) if name is None else name
+    name = values.default_name(request.command or ["ide"]) if name is None else name
     metadata: Json = {"name": values.session_name(name, spec["workload"], "groups" in spec)}
     if copy:
         metadata["annotations"] = {names.COPY_OF_ANNOTATION: copy.original}
@@ -39,14 +41,14 @@ def session_manifest(request: RunRequest, copy: Copy | None = None) -> Json:
 
 
 def _what_runs(request: RunRequest) -> Json:
-    if not request.command:
+    if not (request.command or request.ide):
         raise DebugJobError(
             "no command was given",
             "Put it after --, as in: kubectl debugjob run -- python train.py",
         )
     accelerator = chosen_accelerator(request)
     spec: Json = {
-        "command": request.command,
+        **({"command": request.command} if request.command else {}),
         "hosts": host_count(request.hosts, accelerator),
         "workload": values.workload(request.workload or names.JOB),
         "template": pod_template(request, accelerator),
@@ -66,6 +68,10 @@ def _how_it_runs(request: RunRequest) -> Json:
         spec["waitForDebugger"] = False
     if request.hold_at_breakpoints:
         spec["holdAtBreakpoints"] = True
+    if request.stop_at_exec:
+        spec["stopAtExec"] = True
+    if request.ide:
+        spec["ide"] = _ide(request)
     if request.keep_timeouts:
         spec["safePauses"] = False
     if request.bucket:
@@ -115,6 +121,17 @@ def host_count(hosts: int | None, accelerator: Accelerator | None) -> int:
     return count
 
 
+def _ide(request: RunRequest) -> Json:
+    ide = {}
+    if request.ide_claim:
+        ide["claim"] = values.object_name("--ide-claim", request.ide_claim)
+    if request.idle_timeout is not None:
+        ide["idleTimeout"] = values.duration("--idle-timeout", request.idle_timeout)
+    if ide.get("idleTimeout") == "0s":
+        raise DebugJobError("--idle-timeout 0 would end the IDE at once", "Try 8h.")
+    return ide
+
+
 def _stack_dumps(request: RunRequest) -> Json:
     every = request.dump_every
     given = {
@@ -129,7 +146,7 @@ def _timeouts(request: RunRequest) -> dict[str, str]:
     given = {
         "attach": ("--attach-timeout", request.attach_timeout),
         "unattendedPause": ("--pause-timeout", request.pause_timeout),
-        "keepWarm": ("--keep-warm", request.keep_warm),
+        "keepWarm": ("--keep-warm", request.keep_warm or (_IDE_WARMTH if request.ide else None)),
         "crashHold": ("--crash-hold", request.crash_hold),
         "session": ("--session-timeout", request.session_timeout),
     }

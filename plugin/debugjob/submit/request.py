@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from debugjob import terminal
+from debugjob.ide.request import IdeRequest
 from debugjob.settings import Settings
 from debugjob_api.protocol.durations import parse_duration
 
@@ -48,6 +49,10 @@ class RunRequest:
     dump_locals: bool = False
     keep_timeouts: bool = False
     eager: bool = False
+    stop_at_exec: bool = False
+    ide: IdeRequest | None = None
+    ide_claim: str | None = None
+    idle_timeout: str | None = None
     original: str | None = None
     container: str | None = None
     allow_host_network: bool = False

@@ -9,9 +9,9 @@ from debugjob import terminal
 from debugjob.cloning.shipped_code import run_shipped_script
 from debugjob.connection import command_line, open_cluster
 from debugjob.errors import DebugJobError
-from debugjob.following.attachment import Attachment, LocalEnd
+from debugjob.following.attachment import Attachment
 from debugjob.following.editors import editor_named
-from debugjob.following.port import claim_port
+from debugjob.following.local_end import IdeEnd, LocalEnd, claim_ports
 from debugjob.settings import load_settings
 from debugjob.source.bucket import parse_bucket
 from debugjob.source.project import Project, find_project
@@ -38,6 +38,7 @@ class Plan:
     project: Project
     shipment: Shipment | None
     listener: socket.socket | None
+    ide: IdeEnd | None
 
 
 async def run_attached(target: Target, request: RunRequest) -> int:
@@ -50,7 +51,7 @@ async def run_attached(target: Target, request: RunRequest) -> int:
 async def follow(cluster: Cluster, session: Session, plan: Plan) -> int:
     assert plan.listener
     editor = None if plan.request.terminal else editor_named(plan.request.editor)
-    local = LocalEnd(plan.listener, plan.project, editor, plan.shipment)
+    local = LocalEnd(plan.listener, plan.project, editor, plan.shipment, ide=plan.ide)
     return await Attachment(cluster, session, local, is_creator=True).run()
 
 
@@ -69,7 +70,11 @@ async def submit_detached(target: Target, plan: Plan) -> Session:
     for notice in session.status.get("notices", []):
         terminal.warn(notice)
     waits = "it will wait for a debugger; " if session.spec["waitForDebugger"] else ""
-    terminal.say(f"{waits}to debug it: {command_line(target, 'attach', session.name)}")
+    verb, flags = (
+        "gdb" if plan.request.stop_at_exec else "attach",
+        ["--ide"] * bool(plan.request.ide),
+    )
+    terminal.say(f"{waits}to debug it: {command_line(target, verb, session.name, *flags)}")
     return session
 
 
@@ -116,6 +121,8 @@ def planned(
         raise DebugJobError(
             "--terminal and --detach contradict each other", "Use `attach --terminal` later."
         )
+    if request.terminal and request.ide:
+        raise DebugJobError("--terminal and --ide contradict each other", "Give one of them.")
     folder, ships = current_folder(), bool(request.source) if copy else not request.no_source
     request = with_defaults(request, load_settings(folder))
     request = replace(request, bucket=request.bucket and parse_bucket(request.bucket))
@@ -129,15 +136,15 @@ def planned(
     extra, roots = addition(project, ships) if addition else ({}, [])
     project = replace(project, import_roots=list(dict.fromkeys([*roots, *project.import_roots])))
     with ExitStack() as held:
-        listener = shipment = None
+        listener = shipment = ide = None
         if will_attach:
             local_checks.require_someone_to_attach(request)
-            listener = held.enter_context(claim_port(request.port))
+            listener, ide = held.enter_context(claim_ports(request.port, request.ide))
         if ships or extra:
             shipment = held.enter_context(packed(project, ships, extra))
             if request.command:
                 local_checks.require_script_ships(request.command, shipment)
-            else:
+            elif copy:
                 run_shipped_script(manifest["spec"], shipment)
             if request.detach:
                 delivery.require_a_way_to_deliver(shipment, request.bucket)
@@ -145,7 +152,7 @@ def planned(
             annotations |= origin_of(project)
             shipment.announce()
         manifest["metadata"] |= {"annotations": annotations} if annotations else {}
-        yield Plan(request, manifest, project, shipment, listener)
+        yield Plan(request, manifest, project, shipment, listener, ide)
 
 
 async def submit(cluster: Cluster, plan: Plan) -> Session:

@@ -70,6 +70,10 @@ def duration(flag: str, text: str) -> str:
         raise DebugJobError(f"{flag}: {error}", f"For example: {flag} 15m") from None
 
 
+def seconds(flag: str, text: str) -> int:
+    return parse_duration(duration(flag, text))
+
+
 def ranks(text: str) -> str:
     advice = "Write numbers and ranges, such as --ranks 0,3,8-11, or --ranks all."
     try:

@@ -8,8 +8,8 @@ from typing import Any
 from debugjob import terminal
 from debugjob.agents import ask_all
 from debugjob.errors import DebugJobError
-from debugjob.following.attachment import LocalEnd
 from debugjob.following.entry import own_mapping, publish_entry
+from debugjob.following.local_end import LocalEnd
 from debugjob.following.progress import DEFAULT_RANKS
 from debugjob.mux.control import Control
 from debugjob.mux.listener import Listener
@@ -76,6 +76,7 @@ class _Stay:
         self._control.restart = _refuse_restart
         self._tasks = Tasks()
         self._vital: list[asyncio.Task[None]] = []
+        self._has_quit = False
 
     async def run(self) -> int:
         control, local = self._control, self._local
@@ -97,12 +98,12 @@ class _Stay:
                     "Its output stays in `kubectl logs`. Ctrl-C leaves, and the job runs on.",
                 )
             else:
-                from debugjob.console.debugger import debug_in_terminal
-
-                self._start(debug_in_terminal(port, asyncio.current_task()))
+                self._start(self._debug_in_terminal(port, asyncio.current_task()))
             self._start(self._pass_on_notices(listener))
             local.on_open(port)
-            await self._until(self._has_ended)
+            await self._until(lambda: self._has_quit or self._has_ended())
+            if not self._has_ended():
+                return 0
             if await self._runs_on_without_us():
                 problem = f"our containers have ended, and {self._job.title} runs on"
                 raise DebugJobError(problem, "To go on debugging, attach again.")
@@ -155,6 +156,12 @@ class _Stay:
         await self._until(lambda: any(self._control.processes()), _LEASE_SECONDS)
         terminal.say(f"in {name_ranks(entered)} of {len(existing)}")
         return [each["script"] for each in results if each["script"]][:1]
+
+    async def _debug_in_terminal(self, port: int, stay: asyncio.Task[Any] | None) -> None:
+        from debugjob.console.debugger import debug_in_terminal
+
+        await debug_in_terminal(port, stay)
+        self._has_quit = True
 
     async def _runs_on_without_us(self) -> bool:
         def runs_on() -> bool:

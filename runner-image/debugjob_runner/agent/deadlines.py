@@ -34,7 +34,8 @@ async def release_when_forgotten(host: Host, has_operator: Callable[[], bool]) -
         run, ended_at, last_heard = host.run, time.time(), time.time()
         while host.run is run and not (host.released or host.is_between_runs):
             last_heard = time.time() if has_operator() else last_heard
-            wanted_until = max(last_heard, ended_at + run.limits["keepWarm"])
+            warm_seconds = 0 if host.ide and host.ide.has_ended else run.limits["keepWarm"]
+            wanted_until = max(last_heard, ended_at + warm_seconds)
             host.released = time.time() > min(wanted_until, _end_of_pod(host)) + grace
             await asyncio.sleep(0 if host.released else min(grace / 4, 1))
     host.changes.notify()

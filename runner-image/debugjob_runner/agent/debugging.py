@@ -27,6 +27,7 @@ class Debugging:
         self.settings: DebugSettings | None = None
         self.gate_open = False
         self.gate_wanted = False
+        self.gate_released = False
         self.first_arrival: float | None = None
         self.editor_since: float | None = None
         self.on_output: Callable[[Process, Json], None] = lambda _process, _body: None
@@ -55,10 +56,18 @@ class Debugging:
     def open_gate(self) -> None:
         self.gate_open = True
 
+    def release_gate(self) -> None:
+        self.gate_released = True
+        self._changes.notify()
+
+    def note_arrival(self) -> None:
+        self.first_arrival = self.first_arrival or time.time()
+        self._changes.notify()
+
     async def admit_ranks(self) -> None:
         while True:
             process = await self._ranks.arrivals.get()
-            self.first_arrival = self.first_arrival or time.time()
+            self.note_arrival()
             process.tell("attended", value=self._attended)
             self._tasks.start(self._see_through_gate(process))
 

@@ -7,6 +7,7 @@ import contextlib
 import json
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from debugjob_api.protocol import reasons
 from debugjob_api.protocol.messages import AgentConfig, Orders
@@ -17,6 +18,9 @@ from debugjob_runner.agent.lease import Leases
 from debugjob_runner.agent.output import Output
 from debugjob_runner.agent.run import Run
 from debugjob_runner.agent.source import Source
+
+if TYPE_CHECKING:
+    from debugjob_runner.agent.ide.ide import Ide
 
 _LOG_SETTLE_SECONDS = 0.1
 
@@ -36,17 +40,23 @@ class Host:
         self.changes = Changes()
         self.source = Source(self.work / "src", self.state_folder, self.changes)
         self.leases = Leases(self.changes)
+        self.ide: Ide | None = None
         self.run = Run(self, config["run"], config["limits"])
         self._earlier_output: tuple[int, Output] | None = None
         self._next_orders: Orders | None = None
         self._is_kept_warm = False
-        self._tasks = Tasks()
+        self.background = Tasks()
 
     async def open(self) -> None:
         await self.run.open()
+        if self.config["ide"] and self.index == 0:
+            from debugjob_runner.agent.ide.ide import Ide
+
+            self.ide = Ide(self, self.config["ide"])
+            self.background.start(self.ide.keep())
         if self.config["sourceMount"] and not self.run.result:
-            self._tasks.start(self.source.load_mounted(Path(self.config["sourceMount"])))
-        self._tasks.start(self._go_from_run_to_run())
+            self.background.start(self.source.load_mounted(Path(self.config["sourceMount"])))
+        self.background.start(self._go_from_run_to_run())
 
     @property
     def is_between_runs(self) -> bool:

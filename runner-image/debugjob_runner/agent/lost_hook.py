@@ -23,7 +23,7 @@ async def watch_for_lost_hook(run: Run) -> None:
     suspects: dict[int, str] = {}
     scans = 0
     while not await run.changes.until(
-        lambda: run.ranks.seen or run.result,
+        lambda: run.ranks.seen or run.native.seen or run.result,
         _SCAN_SECONDS if scans < _QUICK_SCANS else _SLOW_SCAN_SECONDS,
     ):
         scans += 1

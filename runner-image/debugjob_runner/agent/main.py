@@ -41,6 +41,8 @@ async def _live(config: AgentConfig, index: int, payload: str, arguments: list[s
             host.run.result and (host.terminating or (host.released and not config["stayAlive"]))
         )
     )
+    if host.ide:
+        await host.ide.save_edits()
     await server.let_clients_finish()
     await asyncio.sleep(0)  # For the termination message.
     code = host.run.result and host.run.result["exitCode"]

@@ -40,6 +40,10 @@ def launched_rank(placement: Placement, host: int, hosts: int) -> int | None:
     return None
 
 
+def ranks_on_host(placement: Placement) -> int:
+    return next(filter(None, (_number(placement, count) for _, count in _LOCAL_VARIABLES)), 1)
+
+
 def plain_rank(placement: Placement, host: int, hosts: int, taken: Container[int]) -> int:
     """Pythons that a shell runs side by side get numbers that no other host would choose."""
     given = _number(placement, "RANK")

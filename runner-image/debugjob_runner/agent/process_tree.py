@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+_spared: set[int] = set()
+
 
 def _read(pid: int | str, name: str) -> bytes:
     try:
@@ -34,7 +36,20 @@ def descendants_in(children: dict[int, list[int]], ancestor: int) -> list[int]:
 
 def descendants() -> list[int]:
     """Process groups would miss torchrun's ranks, which make their own."""
-    return descendants_in(family(), os.getpid())
+    children = family()
+    _spared.intersection_update(children.get(os.getpid(), []))
+    children[os.getpid()] = [pid for pid in children.get(os.getpid(), []) if pid not in _spared]
+    return descendants_in(children, os.getpid())
+
+
+def spare(pid: int) -> None:
+    """A tool of ours, which is no part of the command and outlives it."""
+    _spared.add(pid)
+
+
+def tracer_of(pid: int) -> int:
+    words = _read(pid, "status").partition(b"TracerPid:")[2].split()
+    return int(words[0]) if words else 0
 
 
 def ancestors(pid: int) -> list[int]:

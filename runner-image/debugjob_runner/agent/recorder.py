@@ -73,11 +73,11 @@ class Recorder:
             }
             url = f"{settings['folder']}/run-{run.number}/host-{run.host.index}.json"
             content = json.dumps(evidence).encode()
-            if problem := await asyncio.to_thread(_upload, run.host.payload, url, content):
+            if problem := await asyncio.to_thread(upload_object, run.host.payload, url, content):
                 run.notes.add_notice(f"Evidence was not saved in {settings['folder']}: {problem}")
 
 
-def _upload(payload: str, url: str, content: bytes) -> str | None:
+def upload_object(payload: str, url: str, content: bytes) -> str | None:
     """In a process of its own, which keeps OpenSSL out of the agent's memory."""
     script = os.path.join(payload, "lib", "debugjob_runner", "bucket_upload.py")
     argv = [sys.executable, "-I", "-S", script, url, os.path.join(payload, "cacert.pem")]

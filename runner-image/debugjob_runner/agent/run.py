@@ -29,6 +29,7 @@ from debugjob_runner.agent.dumps import Dumps
 from debugjob_runner.agent.environment import container_environment, hooked
 from debugjob_runner.agent.holds import Holds
 from debugjob_runner.agent.lost_hook import watch_for_lost_hook
+from debugjob_runner.agent.native.tasks import NativeTasks
 from debugjob_runner.agent.notes import Notes
 from debugjob_runner.agent.output import Output
 from debugjob_runner.agent.ranks import Ranks
@@ -51,6 +52,7 @@ class Run:
         self.created_at = time.time()
         self.folder = Path.cwd()
         self.root = ""  # Of the ranks' file system, which a visitor does not share.
+        self.environment: dict[str, str] = {}
         self.started = False
         self.is_installing = False
         self.hook_lost = False
@@ -74,6 +76,7 @@ class Run:
             self.samples, config["dumps"], host.work / "dumps", self.output, self.notes
         )
         self.recorder = Recorder(self)
+        self.native = NativeTasks(self)
 
     @property
     def is_ending(self) -> bool:
@@ -95,6 +98,7 @@ class Run:
     async def close(self) -> None:
         self.ranks.close()
         self.debugging.close()
+        self.native.close()
         await self._tasks.stop()
         self.outcome_file.unlink(missing_ok=True)
 
@@ -169,10 +173,12 @@ class Run:
                 if failure := await self._install(packages, environment):
                     self._finish(failure)
                     return
+            self.environment = hooked(environment, self, orders["source"], packages)
+            if failure := await self.native.prepare(self.environment):
+                self._finish(failure)
+                return
             kills_before = exits.out_of_memory_kills()
-            code = await self._execute(
-                self.argv, self.folder, hooked(environment, self, orders["source"], packages)
-            )
+            code = await self._execute(self.argv, self.folder, self.environment)
         except (OSError, ValueError) as error:
             self._finish(exits.failure_to_start(self.argv, error, environment))
         else:
@@ -206,13 +212,15 @@ class Run:
         result = exits.result_of(code, exits.out_of_memory_kills() > kills_before)
         if self._ending:
             result = {**self._ending, "exitCode": code or 128 + signal.SIGTERM}
-        elif not self.ranks.seen and not self.hook_lost:
-            self.notes.add_notice(
-                f"No Python process reached your code, so nothing could be debugged. "
-                f"The command was: {shlex.join(self.argv)}"
-            )
+        elif not (self.ranks.seen or self.native.seen or self.hook_lost):
+            missed = "No Python process reached your code, so nothing could be debugged."
+            if self.config["stopAtExec"]:
+                missed = "No task was held: only a dynamically linked program can be."
+            self.notes.add_notice(f"{missed} The command was: {shlex.join(self.argv)}")
         if result["exitCode"] and result["reason"] != reasons.SUPERSEDED:
             self.dumps.keep_last_sight()
+        if self.host.ide:
+            await self.host.ide.save_edits()
         await self.recorder.upload(result)  # First, so that whoever hears the result can read it.
         self._finish(result)
 
@@ -235,7 +243,9 @@ class Run:
             "sourceError": self.host.source.error,
             "gateOpen": self.debugging.gate_open,
             "gateWanted": self.debugging.gate_wanted,
-            "ranksSeen": format_ranks(self.ranks.seen, ","),
+            "gateReleased": self.debugging.gate_released,
+            "heldTasks": len(self.native.held),
+            "ranksSeen": format_ranks(self.ranks.seen | self.native.seen, ","),
             "rankLost": self.ranks.has_lost_one,
             "hookLost": self.hook_lost,
             "processes": [
@@ -249,6 +259,7 @@ class Run:
             "holdEndsAt": self.holds.ends_at,
             "lastDump": self.dumps.brief,
             "unchangedSince": self.dumps.unchanged_since,
+            "ide": self.host.ide.state() if self.host.ide else None,
             "notices": self.notes.notices,
             "adjustments": self.notes.adjustments,
             "result": self.result,

@@ -10,9 +10,10 @@ from debugjob_api.protocol.messages import Json, Orders
 from debugjob_api.protocol.peer import Peer, Refused, Reply, StreamTransport
 from debugjob_api.protocol.rank_set import RankSet
 from debugjob_api.protocol.tasks import Tasks
-from debugjob_runner.agent import debugger_calls, evaluation
+from debugjob_runner.agent import debugger_calls, evaluation, tool_calls
 from debugjob_runner.agent.host import Host
 from debugjob_runner.agent.ranks import Process
+from debugjob_runner.agent.streams import Streams
 
 Call = Callable[[Json], Awaitable[Json]]
 
@@ -72,6 +73,7 @@ class _Client:
         self.messages: asyncio.Queue[Json] = asyncio.Queue(_MOST_QUEUED_MESSAGES)
         self._host = host
         self._peer = Peer(transport, on_call=self._answer)
+        self._streams = Streams()
         self._has_output_to_read = False
         self._has_heard_result = False
 
@@ -87,6 +89,7 @@ class _Client:
             await self._peer.run()
         finally:
             tasks.cancel()
+            self._streams.close()
 
     async def _push_state(self) -> None:
         changes, last = self._host.changes, ""
@@ -111,6 +114,8 @@ class _Client:
         if op in debugger_calls.CALLS:
             host.leases.require(self)
             return Reply(await debugger_calls.CALLS[op](run, args))
+        if op.startswith(tool_calls.PREFIXES):
+            return await tool_calls.answer(host, self._streams, op, args, data)
         if op == "output.read":
             return await self._read_output(args["run"], args["offset"])
         if op == "source.index":

@@ -42,7 +42,7 @@ class Usage:
     def measure_process(self, family: dict[int, list[int]]) -> None:
         """With its children: a rank that waits for busy loader workers is not idle."""
         pids = [self._pid, *process_tree.descendants_in(family, self._pid)]
-        self.process.update(sum(_cpu_seconds(f"/proc/{pid}", with_reaped=True) for pid in pids))
+        self.process.update(sum(cpu_seconds(f"/proc/{pid}", with_reaped=True) for pid in pids))
 
     def measure_threads(self, tids: list[int]) -> dict[int, Meter]:
         meters = {}
@@ -54,7 +54,7 @@ class Usage:
         return meters
 
 
-def _cpu_seconds(folder: str, with_reaped: bool = False) -> float:
+def cpu_seconds(folder: str, with_reaped: bool = False) -> float:
     try:
         fields = Path(folder, "stat").read_bytes().rpartition(b")")[2].split()
         return sum(map(int, fields[11 : 15 if with_reaped else 13])) / _TICKS_A_SECOND
@@ -69,4 +69,4 @@ def _thread_seconds(folder: str) -> float:
         wakeups = int(status.partition(b"\nvoluntary_ctxt_switches:")[2].split()[0])
     except (OSError, IndexError):
         wakeups = 0
-    return _cpu_seconds(folder) + wakeups * 1e-6
+    return cpu_seconds(folder) + wakeups * 1e-6

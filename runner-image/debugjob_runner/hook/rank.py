@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
     from debugjob_runner.hook.debugger import Debugger
 
+_PR_SET_PTRACER = 0x59616D61
+
 _payload = ""
 _current: Rank | None = None
 
@@ -192,6 +194,12 @@ class Rank:
             self.debugger = Debugger(_payload, question["port"], hide_thread=is_listener)
         finally:
             sys.breakpointhook = _on_breakpoint  # Importing debugpy replaces it.
+
+    def _on_allow_tracing(self, question: dict[str, Any]) -> None:
+        """Under Yama, for the agent's gdb."""
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_ulong(question["pid"]), 0, 0, 0)
 
     def _on_sample(self, _question: dict[str, Any]) -> dict[str, Any]:
         return self._sampler.sample(self.holding.frames())[0]

@@ -37,7 +37,9 @@ async def _serve(config: VisitConfig, folder: str) -> None:
             "visit.enter": visit.enter,
             "visit.leave": visit.leave,
             "debug.stop": visit.let_go,
-            **dict.fromkeys(("orders", "source.write", "source.commit"), _refuse),
+            **dict.fromkeys(
+                ("orders", "source.write", "source.commit", "gdb.start", "gdb.sources"), _refuse
+            ),
         },
     )
     await server.listen()
@@ -78,4 +80,6 @@ def _agent_config(config: VisitConfig, folder: str) -> AgentConfig:
         "holdAtBreakpoints": False,
         "dumps": {"every": 0, "toLog": False, "locals": False},
         "evidence": None,
+        "stopAtExec": False,
+        "ide": None,
     }

@@ -1,11 +1,13 @@
-"""The operator and runner images, from their real Dockerfiles.
+"""The product's images, from their real Dockerfiles.
 
 Each is built in two steps: its `dependencies` stage, which rarely changes, and the source on top.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from tests.cluster.images.recipe import Recipe, read_files
+from tests.cluster.images.code_server import CodeServer
+from tests.cluster.images.recipe import Download, Recipe, read_files
 from tests.cluster.images.wheels import Wheels
 from tests.cluster.paths import REPO
 
@@ -25,22 +27,37 @@ def operator_image(base: Recipe | str) -> Recipe:
 
 
 def runner_image(base: Recipe | str) -> Recipe:
-    dependencies = _dependencies(
-        "runner", "runner-image/Dockerfile", base, RUNNER_WHEELS, "runner-image/build_payload.py"
-    )
+    scripts = [f"runner-image/{name}" for name in ("build_payload.py", "hold.c", "pack_gdb.sh")]
+    dependencies = _dependencies("runner", "runner-image/Dockerfile", base, RUNNER_WHEELS, *scripts)
     return _with_source(
         "debugjob-runner", dependencies, "runner-image/debugjob_runner", "runner-image/payload"
     )
 
 
+def ide_image(base: Recipe | str) -> Recipe:
+    whole = _dependencies(
+        "ide", "ide-image/Dockerfile", base, (CodeServer(),), "ide-image/build_ide.py"
+    )
+    first_stages, marker, last_stages = whole.dockerfile.partition("\nFROM ${RUNNER}")
+    return Recipe(
+        "debugjob-ide",
+        f"ARG RUNNER\nARG DEPENDENCIES{marker}{last_stages}",
+        files=read_files(REPO, "ide-image/extension"),
+        parents={
+            "DEPENDENCIES": replace(whole, dockerfile=first_stages),
+            "RUNNER": runner_image(base),
+        },
+    )
+
+
 def _dependencies(
-    part: str, dockerfile: str, base: Recipe | str, wheels: Sequence[Wheels], *scripts: str
+    part: str, dockerfile: str, base: Recipe | str, downloads: Sequence[Download], *scripts: str
 ) -> Recipe:
     return Recipe(
         f"debugjob-{part}-dependencies",
         (REPO / dockerfile).read_text(),
         files=read_files(REPO, *scripts),
-        downloads=tuple(wheels),
+        downloads=tuple(downloads),
         parents={"BASE": base},
         stage="dependencies",
     )

@@ -1,15 +1,18 @@
 """Building the product's images for a cluster other than the test cluster."""
 
 import shutil
+import sys
 import tomllib
 
 from tests.cluster.commands import ClusterError, step
 from tests.cluster.images.bases import python_base
 from tests.cluster.images.buildah import Buildah
+from tests.cluster.images.code_server import can_fetch_code_server
 from tests.cluster.images.docker import Docker, docker_engine_works
 from tests.cluster.images.product import (
     OPERATOR_WHEELS,
     RUNNER_WHEELS,
+    ide_image,
     operator_image,
     runner_image,
 )
@@ -24,7 +27,12 @@ def build_images(registry: str, base_image: str, *, push: bool) -> None:
     pull = isinstance(builder, Docker) or not can_install_debian_packages()
     base = base_image or python_base("3.11", pull=pull)
     version = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]["version"]
-    for recipe in (operator_image(base), runner_image(base)):
+    recipes = [operator_image(base), runner_image(base)]
+    if can_fetch_code_server():
+        recipes.append(ide_image(base))
+    else:
+        print("warning: no IDE image is built, as micromamba is not on PATH", file=sys.stderr)
+    for recipe in recipes:
         reference = f"{registry.rstrip('/') or 'localhost'}/{recipe.name}:{version}"
         builder.build(recipe)
         builder.tag(recipe, reference)

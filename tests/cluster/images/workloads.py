@@ -21,8 +21,8 @@ def workload_image(name: str, *, pull: bool) -> Recipe:
             return recipe("unchanged", python_base(name.removeprefix("python"), pull=pull))
         case "no-python":
             return recipe("unchanged", debian_base(pull=pull))
-        case "no-shell":
-            return recipe("no-shell", python)
+        case "no-shell" | "no-glibc":
+            return recipe(name, python)
         case "customised":
             return recipe("customised", python, folder="mypkg")
         case "ml":

@@ -1,0 +1,155 @@
+"""The IDE while a terminal follows its session: started, served locally, and looked after."""
+
+import asyncio
+import os
+import socket
+import sys
+import time
+import webbrowser
+from collections.abc import Callable
+from contextlib import suppress
+
+from debugjob import terminal
+from debugjob.connection import command_line
+from debugjob.errors import DebugJobError
+from debugjob.ide import extensions, pulling, relays
+from debugjob.ide.preparation import Preparation
+from debugjob.sessions import find_session
+from debugjob.source.project import Project
+from debugjob_api.cluster.agent_link import AgentLink
+from debugjob_api.cluster.client import Cluster
+from debugjob_api.cluster.errors import ClusterError
+from debugjob_api.cluster.tunnel import Tunnel
+from debugjob_api.protocol.durations import format_duration
+from debugjob_api.protocol.messages import IdeState, Json
+from debugjob_api.protocol.peer import Disconnected, Refused
+from debugjob_api.protocol.tasks import Changes, Tasks
+from debugjob_api.session import Session
+
+
+class Window:
+    def __init__(
+        self,
+        cluster: Cluster,
+        project: Project,
+        preparation: Preparation,
+        listener: socket.socket,
+        current: Callable[[], Session],
+    ) -> None:
+        self.has_failed = False
+        self._cluster, self._project, self._current = cluster, project, current
+        self._preparation, self._listener = preparation, listener
+        self._link: AgentLink | None = None
+        self._server: asyncio.Server | None = None
+        self._tasks = Tasks()
+
+    async def serve(self, link: AgentLink, changes: Changes, debugger_port: int) -> None:
+        """For host 0's link, of which a new run may bring another."""
+        self._link = link
+        await changes.until(lambda: link.connection)
+        self._tasks.start(relays.relay_debugger(link, debugger_port))
+        started = await self._start(link)
+        for extension in self._preparation.extensions:
+            await extensions.install(link, extension)
+        has_source = "source" in self._current().spec
+        await changes.until(lambda: not has_source or (link.state and link.state["source"]))
+        if self._server is None:
+            self._server = await asyncio.start_server(
+                self._on_browser, sock=self._listener, ssl=self._preparation.tls
+            )
+        await self._announce(started, has_source)
+        await self._look_after(link, changes)
+
+    async def pull(self) -> None:
+        """Whatever has not come back yet. A failure is only said, as the edits are kept."""
+        try:
+            session = await find_session(self._cluster, self._current().name)
+            outcome = await pulling.pull(self._cluster, session, self._project)
+        except DebugJobError as error:
+            terminal.warn(outcome := error.problem, *error.next_steps)
+        except ClusterError as error:
+            again = command_line(self._cluster.target, "pull", self._current().name)
+            terminal.warn(
+                outcome := f"the IDE's edits were not fetched: {error}", f"Later: {again}"
+            )
+        else:
+            if outcome:
+                terminal.say(outcome)
+        if self._link and outcome:
+            with suppress(Disconnected, Refused):
+                await self._link.call("ide.tell", {"text": outcome[0].upper() + outcome[1:]})
+
+    async def close(self) -> None:
+        if self._server:
+            self._server.close()
+        await self._tasks.stop()
+
+    @property
+    def _state(self) -> IdeState | None:
+        return self._link.state.get("ide") if self._link and self._link.state else None
+
+    async def _start(self, link: AgentLink) -> Json:
+        wishes = {
+            "passwordHash": self._preparation.password_hash,
+            "settings": self._preparation.settings,
+        }
+        while True:
+            peer = link.connection
+            try:
+                return (await link.call("ide.start", wishes)).result
+            except Disconnected:
+                await link.reopened(peer)
+            except Refused as refusal:
+                self.has_failed = True
+                advice = "Use an image based on Debian or Ubuntu, or leave --ide out."
+                raise DebugJobError(
+                    f"the IDE cannot start: {refusal}",
+                    advice if "glibc" in str(refusal) else "Leave --ide out.",
+                ) from refusal
+
+    def _on_browser(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        async def open_tunnel() -> Tunnel:
+            assert self._link and self._state
+            namespace = self._current().namespace
+            return await Tunnel.open(self._cluster, namespace, self._link.pod, self._state["port"])
+
+        self._tasks.start(relays.relay_browser(reader, writer, open_tunnel))
+
+    async def _announce(self, started: Json, has_source: bool) -> None:
+        scheme = "https" if self._preparation.tls else "http"
+        url = f"{scheme}://127.0.0.1:{self._listener.getsockname()[1]}"
+        password = (
+            f"Password: {started['password']}" if started["password"] else "Use your own password."
+        )
+        idle = format_duration(self._current().ide_idle_seconds)
+        terminal.say(f"the IDE is at {url}", password, f"It ends after {idle} with no activity.")
+        if started["wasRunning"] and (
+            self._preparation.password_hash or self._preparation.settings
+        ):
+            terminal.warn("the IDE was running already, and keeps its password and settings")
+        if not has_source:
+            terminal.warn(
+                "this session runs the image's code, so edits in the IDE do not come back"
+            )
+        has_screen = (
+            sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys()
+        )
+        if has_screen:  # Otherwise a text browser would take over the terminal.
+            self._tasks.start(asyncio.to_thread(webbrowser.open, url))
+
+    async def _look_after(self, link: AgentLink, changes: Changes) -> None:
+        last = self._state
+        while last and not last["hasEnded"]:
+            await changes.until(lambda: self._state != last)  # noqa: B023
+            before, last = last, self._state
+            if last and last["pullAskedAt"] != before["pullAskedAt"]:
+                await self.pull()
+            if last and last["endsAt"] and not before["endsAt"]:
+                terminal.warn(
+                    f"the IDE is idle, and ends in {format_duration(last['endsAt'] - time.time())}"
+                )
+            if last and before["port"] and not (last["port"] or last["endsAt"]):
+                terminal.warn("code-server has ended, and is started again")
+                await self._announce(await self._start(link), has_source=True)
+        terminal.say("the IDE has ended, as it was idle")
+        await self.pull()

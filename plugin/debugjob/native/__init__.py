@@ -1,0 +1,1 @@
+"""`gdb`, and the native tasks that `ps` lists."""

@@ -1,0 +1,166 @@
+"""Starts a gdb on one rank, as the agent's child, so that it sees the rank's own files.
+
+Whatever ends its stream, gdb gets SIGTERM, on which it removes its breakpoints and detaches.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import pty
+import signal
+import struct
+import subprocess
+import termios
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from debugjob_api.protocol.messages import Json, Task
+from debugjob_api.protocol.peer import Refused
+from debugjob_runner.agent import process_tree
+from debugjob_runner.agent.native import gdb_files
+from debugjob_runner.agent.streams import Stream
+
+if TYPE_CHECKING:
+    from debugjob_runner.agent.run import Run
+
+_ATTACH_SECONDS = 60
+_CTRL_C = b"\x03"
+_YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
+
+
+async def start(run: Run, args: Json) -> Stream:
+    task = next((each for each in run.native.listing() if each["rank"] == args["rank"]), None)
+    if task is None:
+        raise Refused(f"rank {args['rank']} has exited")
+    if tracer := process_tree.tracer_of(task["pid"]):
+        raise Refused(f"rank {task['rank']} already has a debugger (process {tracer})")
+    await _ask_leave_to_trace(run, task)
+    argv, environment = await asyncio.to_thread(gdb_files.command, run, task, args["localRoot"])
+    process, reader, descriptor = await _spawn(argv, environment, run.folder, args["terminal"])
+    is_closed = False
+
+    def signal_gdb(number: int) -> None:
+        if _is_alive(process):
+            os.kill(process.pid, number)
+
+    def write(data: bytes) -> None:
+        if data == _CTRL_C:
+            signal_gdb(signal.SIGINT)
+        elif not is_closed:
+            with contextlib.suppress(OSError):
+                os.write(descriptor, data)
+
+    def close() -> None:
+        nonlocal is_closed
+        if not is_closed:
+            is_closed = True
+            signal_gdb(signal.SIGTERM)
+            os.close(descriptor)
+            # A gdb that cannot print does not get to quit.
+            run.host.background.start(_discard_when_unread(process, reader))
+
+    try:
+        await _until_attached(task, process, reader)
+    except BaseException:
+        close()
+        raise
+    return Stream(reader, write, close)
+
+
+def release(run: Run, ranks: list[int]) -> None:
+    """Once every chosen rank has its gdb. The others go when a held task is continued."""
+    for task in run.native.listing():
+        if task["rank"] in ranks and task["isPython"]:
+            run.debugging.release_gate()
+        elif task["rank"] in ranks:
+            run.native.note_gdb(task["pid"])
+
+
+async def _ask_leave_to_trace(run: Run, task: Task) -> None:
+    scope = int(_YAMA.read_text()) if _YAMA.exists() else 0
+    for process in run.ranks.processes.values():
+        if scope == 1 and process.pid == task["pid"]:
+            with contextlib.suppress(Refused, asyncio.TimeoutError):  # Its GIL may be stuck.
+                await asyncio.wait_for(process.ask("allow_tracing", pid=os.getpid()), 2)
+
+
+def _why_forbidden(task: Task) -> str:
+    scope = int(_YAMA.read_text()) if _YAMA.exists() else 0
+    capability = (
+        "add SYS_PTRACE to the container's securityContext.capabilities, and run it as root"
+    )
+    if scope >= 3:
+        cure = (
+            "the node has kernel.yama.ptrace_scope=3, and only a reboot with a lower one allows it"
+        )
+    elif scope == 1 and not task["isPython"]:
+        cure = f"the node has kernel.yama.ptrace_scope=1; use run --stop-at-exec, or {capability}"
+    elif scope:
+        cure = f"the node has kernel.yama.ptrace_scope={scope}; {capability}"
+    else:
+        cure = (
+            f"it has another user, is not dumpable, or a seccomp profile forbids it; {capability}"
+        )
+    return f"ptrace is forbidden on rank {task['rank']}: {cure}"
+
+
+async def _spawn(
+    argv: list[str], environment: dict[str, str], folder: Path, terminal: Json | None
+) -> tuple[subprocess.Popen[bytes], asyncio.StreamReader, int]:
+    """With the descriptor to write to."""
+    if terminal:
+        source, their_input = pty.openpty()
+        size = struct.pack("4H", terminal["rows"], terminal["columns"], 0, 0)
+        fcntl.ioctl(their_input, termios.TIOCSWINSZ, size)
+        sink, their_output = os.dup(source), os.dup(their_input)
+        environment["TERM"] = terminal["type"]
+    else:
+        (their_input, sink), (source, their_output) = os.pipe(), os.pipe()
+    try:
+        streams = {"stdin": their_input, "stdout": their_output, "stderr": their_output}
+        process = subprocess.Popen(
+            argv, cwd=folder, env=environment, start_new_session=True, **streams
+        )  # type: ignore[call-overload]
+    finally:
+        os.close(their_input)
+        os.close(their_output)
+    process_tree.spare(process.pid)
+    os.set_blocking(sink, False)
+    reader = asyncio.StreamReader()
+    await asyncio.get_running_loop().connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(source, "rb", buffering=0)
+    )
+    return process, reader, sink
+
+
+def _is_alive(process: subprocess.Popen[bytes]) -> bool:
+    """Not `poll`, which cannot tell once the agent's reaper has taken it."""
+    return process.pid in process_tree.family().get(os.getpid(), [])
+
+
+async def _until_attached(
+    task: Task, process: subprocess.Popen[bytes], reader: asyncio.StreamReader
+) -> None:
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + _ATTACH_SECONDS
+    while process_tree.tracer_of(task["pid"]) != process.pid:
+        said = bytes(reader._buffer).decode(errors="replace")  # type: ignore[attr-defined]
+        if "ptrace: Operation not permitted" in said or "Could not attach" in said:
+            raise Refused(_why_forbidden(task))
+        if "No such process" in said or not os.path.exists(f"/proc/{task['pid']}"):
+            raise Refused(f"rank {task['rank']} has exited")
+        if loop.time() > deadline or reader.at_eof() or (said and not _is_alive(process)):
+            raise Refused(f"gdb did not attach to rank {task['rank']}: {said.strip()[-300:]}")
+        await asyncio.sleep(0.02)
+
+
+async def _discard_when_unread(
+    process: subprocess.Popen[bytes], reader: asyncio.StreamReader
+) -> None:
+    while _is_alive(process):
+        with contextlib.suppress(OSError, RuntimeError):  # The client may still be reading.
+            await reader.read(2**20)
+        await asyncio.sleep(0.05)

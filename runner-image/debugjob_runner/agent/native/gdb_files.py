@@ -1,0 +1,100 @@
+"""gdb's own files, which travel packed and are unpacked at its first use, and its settings."""
+
+from __future__ import annotations
+
+import io
+import os
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from debugjob_api.protocol.messages import Task
+from debugjob_runner.hook import DUMP_SIGNAL
+
+if TYPE_CHECKING:
+    from debugjob_runner.agent.run import Run
+
+_MOST_SOURCE_FOLDERS = 500
+_unpacking = threading.Lock()
+
+
+def command(run: Run, task: Task, local_root: str) -> tuple[list[str], dict[str, str]]:
+    """Through the C library that it brings, as the image's may be older, or musl."""
+    folder, payload = _unpacked(run), run.host.payload
+    settings = [
+        "set confirm off",
+        "set pagination off",
+        "set charset UTF-8",
+        "set print thread-events off",
+        "set debuginfod enabled off",
+        f"handle SIG{DUMP_SIGNAL} nostop noprint pass",
+        *_source_settings(run, local_root),
+    ]
+    if task["isPython"]:
+        # Without ptrace, which gdb has.
+        dump = f"{payload}/bin/py-spy dump --nonblocking --pid {task['pid']}"
+        only_stacks = (
+            f"{payload}/bin/busybox sed -n '/^Thread /,$s/^Thread [0-9a-fxA-FX]*/Python/;4,$p'"
+        )
+        settings += ["define py-bt", f"shell {dump} 2>&1 | {only_stacks}", "end"]
+        settings += ["define hookpost-backtrace", "py-bt", "end"]
+    script = folder / f"settings-{task['pid']}"
+    script.write_text("".join(f"{line}\n" for line in settings))
+    loader = [str(folder / "lib/ld.so"), "--library-path", str(folder / "lib")]
+    options = [
+        "-q",
+        "-nx",
+        f"--data-directory={folder}",
+        "-ix",
+        str(script),
+        "-p",
+        str(task["pid"]),
+    ]
+    environment = {
+        "HOME": str(folder),
+        "SHELL": str(folder / "sh"),
+        "GCONV_PATH": str(folder / "lib"),
+    }
+    return [*loader, str(folder / "gdb"), *options], {
+        **environment,
+        "PATH": os.defpath,
+        "TERM": "dumb",
+    }
+
+
+def store_sources(run: Run, archive: bytes) -> None:
+    """For a program whose source is not in the pod."""
+    from debugjob_api.protocol.bundle import unpack
+
+    shutil.rmtree(_sources(run), ignore_errors=True)
+    unpack(io.BytesIO(archive), _sources(run))
+
+
+def _sources(run: Run) -> Path:
+    return run.host.state_folder / "gdb-sources"
+
+
+def _source_settings(run: Run, local_root: str) -> list[str]:
+    """A binary names its sources as they were where it was built."""
+    root = run.host.source.root if run.host.source.digest else _sources(run)
+    folders = [
+        folder for folder, _, files in os.walk(root) if files and "__pycache__" not in folder
+    ]
+    plain = [each for each in folders if each.isprintable() and not {":", " "} & set(each)]
+    settings = [f"set directories {':'.join(plain[:_MOST_SOURCE_FOLDERS])}"]
+    if local_root.isprintable() and not {'"', "\\"} & set(local_root):
+        settings.append(f'set substitute-path "{local_root}" {root}')
+    return settings
+
+
+def _unpacked(run: Run) -> Path:
+    folder, tools = run.host.state_folder / "gdb", Path(run.host.payload, "bin")
+    with _unpacking:
+        if not (folder / "sh").is_symlink():
+            folder.mkdir(exist_ok=True)
+            argv = [f"{tools}/busybox", "tar", "-xzof", f"{tools}/gdb.tar.gz", "-C", str(folder)]
+            subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True)
+            (folder / "sh").symlink_to(tools / "busybox")
+    return folder

@@ -1,0 +1,145 @@
+"""The run's native tasks: holds them before `main` if asked to, and finds them either way."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import socket
+import struct
+from typing import TYPE_CHECKING
+
+from debugjob_api.protocol import reasons
+from debugjob_api.protocol.messages import Result, Task
+from debugjob_api.protocol.tasks import Tasks
+from debugjob_runner.agent import process_tree
+from debugjob_runner.agent.native import programs
+from debugjob_runner.agent.numbering import Placement, launched_rank, ranks_on_host
+
+if TYPE_CHECKING:
+    from debugjob_runner.agent.run import Run
+
+_IS_A_TASK, _HAS_GDB = b"t", b"g"  # See hold.c.
+_SCAN_SECONDS = 0.5
+
+
+class NativeTasks:
+    def __init__(self, run: Run) -> None:
+        self.seen: set[int] = set()
+        self.held: dict[int, asyncio.StreamWriter] = {}  # By pid.
+        self._run = run
+        self._named: str | None = None
+        self._server: asyncio.AbstractServer | None = None
+        self._tasks = Tasks()
+
+    async def prepare(self, environment: dict[str, str]) -> Result | None:
+        """Changes the command's environment. Returns why it cannot be held."""
+        run = self._run
+        self._named = programs.named_program(
+            run.argv, run.folder, environment.get("PATH", os.defpath)
+        )
+        if not run.config["stopAtExec"]:
+            return None
+        if self._named and programs.is_static(self._named):
+            message = f"{_static_problem(self._named)}, so it was not started"
+            return {"exitCode": None, "reason": reasons.CANNOT_HOLD, "message": message}
+        library = os.path.join(run.host.payload, "bin", "hold.so")
+        environment["LD_PRELOAD"] = f"{library} {environment.get('LD_PRELOAD', '')}".strip()
+        path = run.host.state_folder / "hold"
+        self._server = await asyncio.start_unix_server(self._admit, path, backlog=1024)
+        os.chmod(path, 0o666)  # The command may switch to another user.
+        self._tasks.start(self._watch_for_static())
+        return None
+
+    def close(self) -> None:
+        self._tasks.cancel()
+        if self._server:
+            self._server.close()
+
+    def note_gdb(self, pid: int) -> None:
+        if pid in self.held:
+            self.held[pid].write(_HAS_GDB)
+
+    def listing(self) -> list[Task]:
+        """Python's ranks too."""
+        pythons = {p.rank: p for p in self._run.ranks.processes.values() if p.rank is not None}
+        found = {
+            rank: self._task(rank, process.pid, process.placement, True, process.at_gate)
+            for rank, process in pythons.items()
+        }
+        for pid in process_tree.descendants():
+            environment = process_tree.environment_of(pid)
+            if (rank := self._rank_of(pid, environment)) is not None and rank not in found:
+                found[rank] = self._task(rank, pid, environment, False, pid in self.held)
+                self.seen.add(rank)
+        return [found[rank] for rank in sorted(found)]
+
+    def _task(
+        self, rank: int, pid: int, placement: Placement, is_python: bool, is_held: bool
+    ) -> Task:
+        return {
+            "rank": rank,
+            "pid": pid,
+            "program": programs.executable_of(pid),
+            "isPython": is_python,
+            "state": "paused"
+            if process_tree.tracer_of(pid)
+            else "at-gate"
+            if is_held
+            else "running",
+            "onHost": ranks_on_host(placement),
+        }
+
+    def _rank_of(self, pid: int, environment: dict[str, str]) -> int | None:
+        run, given = self._run, programs.mpi_rank(environment)
+        if given is None:
+            has_no_launcher = (
+                programs.executable_of(pid) == self._named and run.config["stopAtExec"]
+            )
+            return run.host.index if has_no_launcher else None
+        if not programs.is_task(pid, self._named):
+            return None
+        placed = launched_rank(environment, run.host.index, run.config["hosts"])
+        return given if placed is None else placed
+
+    async def _admit(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        peer = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        pid, run = struct.unpack("3i", peer)[0], self._run
+        try:
+            if (rank := self._rank_of(pid, process_tree.environment_of(pid))) is not None:
+                writer.write(_IS_A_TASK)
+                self.seen.add(rank)
+                self.held[pid] = writer
+                run.debugging.note_arrival()
+                hearing = self._tasks.start(self._hear(reader))
+                await run.changes.until(lambda: run.debugging.gate_open or reader.at_eof())
+                hearing.cancel()
+        finally:
+            writer.close()
+            if self.held.pop(pid, None):
+                run.changes.notify()
+
+    async def _hear(self, reader: asyncio.StreamReader) -> None:
+        try:
+            while await reader.read(1):
+                self._run.debugging.release_gate()
+        except OSError:
+            reader.feed_eof()
+        self._run.changes.notify()
+
+    async def _watch_for_static(self) -> None:
+        """One that a script starts does not show in the command."""
+        run = self._run
+        while not await run.changes.until(lambda: self.seen or run.result, _SCAN_SECONDS):
+            for pid in process_tree.descendants():
+                is_placed = programs.mpi_rank(process_tree.environment_of(pid)) is not None
+                path = programs.executable_of(pid)
+                if (
+                    is_placed
+                    and not path.startswith(run.host.payload + "/bin")
+                    and programs.is_static(path)
+                ):
+                    run.notes.add_notice(f"{_static_problem(path)}. It is running.")
+
+
+def _static_problem(path: str) -> str:
+    return f"{path} is linked statically, and only a dynamically linked program can be held"

@@ -1,0 +1,146 @@
+"""Real code-server in real Chromium."""
+
+import json
+import re
+import signal
+import zipfile
+
+import argon2
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import Tab, chromium
+from tests.support.waiting import eventually
+
+# A browser and an IDE take both cores, so these run one after another.
+pytestmark = pytest.mark.xdist_group("ide")
+
+TRAIN = """
+    import os
+
+
+    def step(rank, batch):
+        loss = sum(batch) / (rank + 1)
+        return loss
+
+
+    rank = int(os.environ["RANK"])
+    print("loss", step(rank, [3, 5, 8]))
+"""
+STACK, VARIABLES = ".debug-call-stack", ".debug-variables"
+
+
+@pytest.fixture
+def open_tab():
+    tabs = []
+    with chromium() as browser:
+
+        def open_tab(plugin):
+            tabs.append(Tab(browser, plugin.says(r"https?://127\.0\.0\.1:\d+")[0]))
+            return tabs[-1]
+
+        yield open_tab
+        for tab in tabs:
+            tab.photograph("last")
+
+
+def password_of(plugin):
+    return plugin.says(r"Password: (\S+)\n")[1]
+
+
+def test_two_ranks_are_debugged_in_the_browser_and_an_edit_comes_back(ws, open_tab):
+    train = ws.write("train.py", TRAIN)
+    plugin = ws.run("--ide", "--port", 0, "--hosts", 2, "--", "python", "train.py")
+    tab, password = open_tab(plugin), password_of(plugin)
+    tab.log_in("guess")
+    tab.shows("Incorrect password")
+    tab.log_in(password)
+    tab.shows("F5: debug all ranks")
+    tab.photograph("opened")
+
+    tab.click_line("return loss")
+    tab.press("F9")
+    expect(tab.page.locator(".codicon-debug-breakpoint")).not_to_have_count(0)
+    tab.press("F5")
+    for rank in (0, 1):
+        tab.shows(re.compile(f"rank {rank}.*paused on breakpoint", re.I | re.S), STACK)
+    tab.shows(re.compile(r"batch\s*=\s*\[3, 5, 8\]"), VARIABLES)
+    tab.photograph("paused")
+
+    tab.page.reload()
+    tab.shows(re.compile(r"batch\s*=\s*\[3, 5, 8\]"), VARIABLES)
+    assert "loss" not in plugin.stdout
+
+    tab.page.locator(".debug-toolbar .codicon-debug-restart").click()
+    ws.status_when(lambda status: status.get("run") == 2 and status["phase"] == "Running")
+    tab.shows(re.compile(r"batch\s*=\s*\[3, 5, 8\]"), VARIABLES)
+
+    tab.append("# from the browser\n")
+    tab.page.get_by_text("changed to my checkout").click()
+    eventually(lambda: train.read_text().endswith("# from the browser\n"), "the edit")
+    tab.shows("Back from the IDE: train.py")
+    tab.photograph("sent")
+
+    processes = ws.in_pod("sh", "-c", "cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ; true")
+    logs = ws.kubectl("logs", "-l", "debugjob.dev/session", "--tail=-1").stdout
+    assert password not in processes + logs + json.dumps(ws.get("debugsessions,pods,configmaps"))
+    listening = re.findall(r"(\w+):\w+ \w+:0000 0A", ws.in_pod("sh", "-c", "cat /proc/net/tcp*"))
+    assert set(listening) == {"0100007F"}
+
+
+def extension_file(path):
+    manifest = {
+        "name": "hello",
+        "publisher": "tests",
+        "version": "1.0.0",
+        "engines": {"vscode": "*"},
+        "main": "main.js",
+        "activationEvents": ["*"],
+    }
+    code = 'exports.activate = () => require("vscode").window.setStatusBarMessage("Hello, tests");'
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("extension/package.json", json.dumps(manifest))
+        archive.writestr("extension/main.js", code)
+    return path
+
+
+def test_a_workspace_is_the_users_own_and_f5_debugs_the_open_file(ws, open_tab, tmp_path):
+    ws.write("scratch.py", "answer = 6 * 7\nprint(answer)\n")
+    (tmp_path / "hash").write_text(argon2.PasswordHasher().hash("my own") + "\r\n")
+    (tmp_path / "settings").write_text('\ufeff{\r\n// Mine\r\n"window.title": "My title",\r\n}')
+    plugin = ws.run(
+        *("--ide", "--port", 0, "--https", "--ide-password-hash", tmp_path / "hash"),
+        *("--ide-settings", tmp_path / "settings", "--extension", "no.such"),
+        *("--extension", extension_file(tmp_path / "hello.vsix")),
+        env={"DEBUGJOB_EXTENSION_GALLERY": "http://127.0.0.1:9", "NO_PROXY": "127.0.0.1"},
+    )
+    plugin.says("no.such was not installed")
+    tab = open_tab(plugin)
+    assert tab.page.url.startswith("https://")
+    tab.log_in("my own")
+    tab.shows("F5: debug the open file")
+    tab.shows("Hello, tests")
+    expect(tab.page).to_have_title("My title")
+
+    tab.open("scratch.py")
+    tab.click_line("print(answer)")
+    tab.press("F9", "F5")
+    tab.shows(re.compile(r"answer\s*=\s*42"), VARIABLES)
+    tab.photograph("workspace")
+
+    tab.append("# kept\n")
+    tab.shows("Send 1 changed")
+    plugin.process.send_signal(signal.SIGINT)
+    plugin.says("back from the IDE: scratch.py")
+    assert (ws.folder / "scratch.py").read_text().endswith("# kept\n")
+
+
+def test_an_open_tab_is_warned_and_then_the_idle_ide_ends(ws, open_tab):
+    ws.write("scratch.py", "")
+    plugin = ws.run("--ide", "--port", 0, "--idle-timeout", "45s")
+    tab = open_tab(plugin)
+    tab.log_in(password_of(plugin))
+    tab.shows("This IDE is idle, and ends in")
+    tab.photograph("idle")
+    plugin.fails("the IDE was idle for 45s", code=124)
+    ws.holds_nothing()

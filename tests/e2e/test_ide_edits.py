@@ -1,0 +1,68 @@
+"""No edit is lost. These are made in the pod, as one in the IDE's terminal would be."""
+
+import signal
+import urllib.request
+
+from tests.cluster.images import image_for
+
+
+def edit_in_pod(ws, name, text):
+    root = ws.in_pod("sh", "-c", "dirname $(find /debugjob -name first.py)").strip()
+    ws.in_pod("sh", "-c", 'printf %s "$1" >"$0"', f"{root}/{name}", text)
+
+
+def workspace_left_alone(ws, *flags):
+    ws.write("first.py", "shipped\n")
+    ws.write("second.py", "shipped\n")
+    plugin = ws.run("--ide", "--port", 0, *flags)
+    password = plugin.says(r"Password: (\S+)\n")[1]
+    plugin.kill()
+    return password
+
+
+def test_edits_are_named_before_a_delete_and_both_sides_of_a_conflict_are_kept(ws):
+    password = workspace_left_alone(ws)
+    edit_in_pod(ws, "first.py", "from the pod\n")
+    edit_in_pod(ws, "second.py", "from the pod\n")
+    ws.write("second.py", "from here\n")
+    ws.plugin("delete", "job").fails("first.py", "second.py", "--discard-edits")
+
+    ws.plugin("pull", "job").succeeds().says("yours is kept, and the IDE's is second.ide.py")
+    files = {path.name: path.read_text() for path in ws.folder.glob("*.py")}
+    assert files == {
+        "first.py": "from the pod\n",
+        "second.py": "from here\n",
+        "second.ide.py": "from the pod\n",
+    }
+
+    plugin = ws.attach("--ide", "--port", 0)
+    url = plugin.says(r"http://127\.0\.0\.1:\d+")[0]
+    plugin.says(f"Password: {password}")
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    assert direct.open(url).url.startswith(f"{url}/login")
+    edit_in_pod(ws, "first.py", "once more\n")
+    plugin.process.send_signal(signal.SIGINT)
+    plugin.says("back from the IDE: first.py")
+    assert (ws.folder / "first.py").read_text() == "once more\n"
+    ws.plugin("delete", "job").succeeds()
+
+
+def test_edits_outlive_the_pod_of_a_session_that_has_expired(ws):
+    workspace_left_alone(ws)
+    edit_in_pod(ws, "new.py", "from the pod\n")
+    deadline = '{"spec": {"timeouts": {"session": "1s"}}}'
+    ws.kubectl("patch", "debugsession", "job", "--type=merge", "-p", deadline)
+    ws.phase("Expired")
+    ws.holds_nothing()
+    ws.plugin("status", "job").succeeds().says("new.py")
+    ws.plugin("delete", "job").fails("new.py")
+    ws.plugin("pull", "job").succeeds()
+    assert (ws.folder / "new.py").read_text() == "from the pod\n"
+    ws.plugin("delete", "job").succeeds()
+
+
+def test_an_image_that_cannot_run_the_ide_says_so_and_holds_nothing(ws):
+    ws.write("train.py", "")
+    plugin = ws.run("--ide", "--port", 0, "--image", image_for("no-glibc"))
+    plugin.fails("needs glibc 2.28", "Debian")
+    ws.holds_nothing()

@@ -1,0 +1,58 @@
+"""Real Chromium on the IDE, doing what a person does there. It can reach only loopback."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.cluster.packages import install_debian_packages
+from tests.support.waiting import PATIENCE_SECONDS
+
+_ONLY_LOOPBACK = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
+
+@contextmanager
+def chromium():
+    install_debian_packages({"chromium": "chromium"})
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=_ONLY_LOOPBACK
+        )
+
+
+class Tab:
+    def __init__(self, browser, url):
+        size = {"width": 1200, "height": 700}
+        self.page = browser.new_context(viewport=size, ignore_https_errors=True).new_page()
+        self.page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        self.page.goto(url)
+
+    def log_in(self, password):
+        self.page.fill("input[name=password]", password)
+        self.page.keyboard.press("Enter")
+
+    def shows(self, text, where="body"):
+        expect(self.page.locator(where).first).to_contain_text(text, use_inner_text=True)
+
+    def open(self, name):
+        self.page.get_by_role("treeitem", name=name).click()
+        self.shows(name, ".tab.active")
+
+    def click_line(self, text):
+        self.page.locator(".view-line", has_text=text).click()
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def append(self, text):
+        self.page.locator(".editor-instance .view-lines").click()
+        self.press("Control+End")
+        self.page.keyboard.insert_text(text)
+
+    def photograph(self, name):
+        if folder := os.environ.get("DEBUGJOB_TEST_SCREENSHOTS"):
+            self.page.screenshot(path=Path(folder, f"{name}.png"))
