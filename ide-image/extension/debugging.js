@@ -6,9 +6,11 @@ const NO_PLUGIN = "The ranks are reached through your terminal. Run: kubectl deb
 
 function configuration() {
   const status = agent.status();
+  const stopOnEntry = !vscode.debug.breakpoints.some((each) => each.enabled);
   if (status.command) {
     if (!status.hasPlugin) throw new Error(NO_PLUGIN);
-    return { type: "debugjob", request: "attach", name: "All ranks", debugjobInPod: true };
+    const name = "All ranks";
+    return { type: "debugjob", request: "attach", name, debugjobInPod: true, stopOnEntry };
   }
   const document = vscode.window.activeTextEditor?.document;
   if (document?.languageId !== "python") throw new Error("Open a Python file, and press F5 again.");
@@ -22,6 +24,7 @@ function configuration() {
     env: status.environment,
     console: "integratedTerminal",
     subProcess: false,
+    stopOnEntry,
   };
 }
 

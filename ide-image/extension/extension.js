@@ -29,6 +29,12 @@ function openScript(status) {
     vscode.window.showTextDocument(vscode.Uri.file(script));
 }
 
+function passToTerminals(variables, environment) {
+  for (const [name, value] of Object.entries(environment))
+    if (value && value !== (variables.get(name)?.value ?? process.env[name]))
+      variables.replace(name, value);
+}
+
 function statusItem(command, priority) {
   const item = vscode.window.createStatusBarItem(vscode.StatusBarAlignment.Left, priority);
   item.command = command;
@@ -50,9 +56,7 @@ exports.activate = (context) => {
     vscode.debug.activeDebugSession ? debug.hide() : debug.show();
     edits.text = `$(cloud-download) Send ${status.edits} changed to my checkout`;
     status.edits ? edits.show() : edits.hide();
-    for (const [name, value] of Object.entries(status.environment))
-      if (value && value !== process.env[name] && context.environmentVariableCollection.get(name)?.value !== value)
-        context.environmentVariableCollection.replace(name, value);
+    passToTerminals(context.environmentVariableCollection, status.environment);
     if (status.message.time !== toldAt) vscode.window.showInformationMessage(status.message.text);
     toldAt = status.message.time;
     idleness.check(status);

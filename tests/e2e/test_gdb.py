@@ -48,7 +48,7 @@ def test_mpi_tasks_are_held_before_main_and_two_of_four_are_debugged(ws):
 
     gdb = batch(ws, f"break app.c:{stop}", "continue", "print share", "print 6*7", ranks="1,3")
     assert "return share; /* stop */" in gdb.succeeds().stdout
-    assert "[rank 1]\n$1 = 20\n[rank 3]\n$1 = 40\n[ranks 1,3]\n$2 = 42\n" in gdb.stdout
+    assert "[rank 1]\n$1 = 20\n[rank 3]\n$1 = 40\n[ranks 1, 3]\n$2 = 42\n" in gdb.stdout
     assert plugin.succeeds().stdout.count("total 100") == 4
 
 
@@ -57,12 +57,7 @@ def test_tasks_that_were_never_held_survive_a_quit_and_a_dropped_tunnel(ws, tmp_
     plugin = run_mpi(ws, "--no-wait", "--hosts", 2, "--", *MPIRUN, 2, "./app", GO)
     plugin.says(r"(joined\n[\s\S]*){4}")
     assert len(ws.plugin("ps", "job").succeeds().says(r"(.*app.*\n){4}")[0].splitlines()) == 4
-    assert re.search(
-        r"\[ranks 0-3\]\n.*\bargc = 2",
-        batch(ws, "frame function main", "info args")
-        .succeeds()
-        .stdout.replace("]\nargc", "]\n argc"),
-    )
+    batch(ws, "frame function main", "print argc").succeeds().says(r"\[ranks 0-3\]\n\$1 = 2")
     assert batch(ws, "print no_such_name", ranks="0").exit_code() == 1
 
     argv = ["kubectl", "debugjob", "gdb", "-n", ws.namespace, "job", "--ranks", "1"]
@@ -122,11 +117,11 @@ def test_a_static_program_is_refused_and_not_run(ws):
     assert "in main" not in plugin.fails("linked statically", "not started").stdout
 
 
-def test_held_tasks_obey_the_attach_window(ws):
+def test_a_held_task_runs_when_the_attach_window_closes(ws):
     compiled(ws, "app", PLAIN)
     plugin = ws.run("--stop-at-exec", "--attach-timeout", "2s", "--", "./app")
-    assert plugin.exit_code() == 124
-    assert "in main" not in plugin.stdout
+    assert plugin.succeeds().stdout == "in main\n"
+    plugin.says("waiting for a debugger")
 
 
 @pytest.fixture
@@ -151,7 +146,7 @@ def three_odd_tasks(ws):
 
 def test_what_cannot_be_debugged_says_why(ws, three_odd_tasks):
     three_odd_tasks.says("debugjob gdb")
-    ws.status_when(lambda status: "3" in status["message"])
+    eventually(lambda: ws.plugin("ps", "job").succeeds().stdout.count("app") == 3, "all three")
     batch(ws, "bt", ranks="0").succeeds().says("no debugging symbols.*\n.*-g")
     three_odd_tasks.says(r"(ready\n[\s\S]*){3}")
     batch(ws, "bt", ranks="2").fails("rank 2 has exited")

@@ -36,7 +36,7 @@ def open_tab():
     with chromium() as browser:
 
         def open_tab(plugin):
-            tabs.append(Tab(browser, plugin.says(r"https?://127\.0\.0\.1:\d+")[0]))
+            tabs.append(Tab(browser, plugin.says(r"the IDE is at (\S+)\n")[1]))
             return tabs[-1]
 
         yield open_tab
@@ -93,7 +93,7 @@ def extension_file(path):
         "name": "hello",
         "publisher": "tests",
         "version": "1.0.0",
-        "engines": {"vscode": "*"},
+        "engines": {"vscode": "^1.90.0"},
         "main": "main.js",
         "activationEvents": ["*"],
     }

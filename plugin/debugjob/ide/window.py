@@ -53,6 +53,7 @@ class Window:
             await extensions.install(link, extension)
         has_source = "source" in self._current().spec
         await changes.until(lambda: not has_source or (link.state and link.state["source"]))
+        await changes.until(lambda: self._state and self._state["port"])
         if self._server is None:
             self._server = await asyncio.start_server(
                 self._on_browser, sock=self._listener, ssl=self._preparation.tls

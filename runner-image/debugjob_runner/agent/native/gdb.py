@@ -1,6 +1,6 @@
 """Starts a gdb on one rank, as the agent's child, so that it sees the rank's own files.
 
-Whatever ends its stream, gdb gets SIGTERM, on which it removes its breakpoints and detaches.
+Whatever ends its stream, gdb reads the end of its input, removes its breakpoints and detaches.
 """
 
 from __future__ import annotations
@@ -26,8 +26,8 @@ from debugjob_runner.agent.streams import Stream
 if TYPE_CHECKING:
     from debugjob_runner.agent.run import Run
 
-_ATTACH_SECONDS = 60
-_CTRL_C = b"\x03"
+_ATTACH_SECONDS, _LEAVING_SECONDS = 60, 15
+_CTRL_C, _ERASE_LINE_AND_END = b"\x03", b"\x15\x04"
 _YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
@@ -57,8 +57,7 @@ async def start(run: Run, args: Json) -> Stream:
         nonlocal is_closed
         if not is_closed:
             is_closed = True
-            signal_gdb(signal.SIGTERM)
-            os.close(descriptor)
+            run.host.background.start(_see_out(task, process, descriptor))
             # A gdb that cannot print does not get to quit.
             run.host.background.start(_discard_when_unread(process, reader))
 
@@ -155,6 +154,29 @@ async def _until_attached(
         if loop.time() > deadline or reader.at_eof() or (said and not _is_alive(process)):
             raise Refused(f"gdb did not attach to rank {task['rank']}: {said.strip()[-300:]}")
         await asyncio.sleep(0.02)
+
+
+async def _see_out(task: Task, process: subprocess.Popen[bytes], keyboard: int) -> None:
+    """gdb reads only while its task is stopped, which a signal that does no harm brings about.
+
+    SIGTERM comes last: it can strike as a breakpoint is being written, which then stays.
+    """
+    loop, is_terminal = asyncio.get_running_loop(), os.isatty(keyboard)
+    deadline = loop.time() + _LEAVING_SECONDS
+    if not is_terminal:
+        os.close(keyboard)
+    while _is_alive(process):
+        with contextlib.suppress(OSError):
+            if is_terminal:
+                os.write(keyboard, _ERASE_LINE_AND_END)
+            if loop.time() > deadline:
+                os.kill(process.pid, signal.SIGTERM)
+                deadline += _LEAVING_SECONDS
+            elif process_tree.tracer_of(task["pid"]) == process.pid:
+                os.kill(task["pid"], signal.SIGWINCH)
+        await asyncio.sleep(0.2)
+    if is_terminal:
+        os.close(keyboard)
 
 
 async def _discard_when_unread(

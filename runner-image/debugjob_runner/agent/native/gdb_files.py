@@ -30,6 +30,7 @@ def command(run: Run, task: Task, local_root: str) -> tuple[list[str], dict[str,
         "set print thread-events off",
         "set debuginfod enabled off",
         f"handle SIG{DUMP_SIGNAL} nostop noprint pass",
+        "handle SIGWINCH stop nopass",  # How the agent gets it back to its prompt.
         *_source_settings(run, local_root),
     ]
     if task["isPython"]:
