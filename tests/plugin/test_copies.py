@@ -160,6 +160,21 @@ def test_choosing_a_workload_and_a_container(copy_of):
         ("--rdzv_backend=etcd --rdzv_endpoint=etcd:2379", None),
         ("python -m train.cli train /ckpt/train-0 train.py --tag train-1 --db db:1", None),
         ("--master_addr=$MASTER_ADDR --master_addr localhost", None),
+        ("data=gs://train/c4 s3a://peers gs://train-0/x --model train:2b", None),
+        ("pg://train:1234abc@pg:5432/train pg://train:$PW@pg pg://u:train:1@pg", None),
+        ("ssh train@gate; db train:12@tcp(db)/x pg://train:1#a/b@pg", None),
+        ("s3://train:9000/b pg://train:1@train/x", f"s3://{LEADER}:9000/b pg://train:1@{LEADER}/x"),
+        ("0@train-0.peers:1,1@train-1.peers:1", f"0@{LEADER}:1,1@{W}-1.{W}:1"),
+        ("http://train:80/@me http://train/a@b", f"http://{LEADER}:80/@me http://{LEADER}/a@b"),
+        ("jdbc:pg://train/db?user=me@x", f"jdbc:pg://{LEADER}/db?user=me@x"),
+        ("http://train:${P:-1}/@me", f"http://{LEADER}:${{P:-1}}/@me"),
+        ('A="${MASTER_ADDR:-rank0-svc}"', f'A="${{MASTER_ADDR:-{LEADER}}}"'),
+        (
+            ": ${MASTER_ADDR:=${B-x}} ${RDZV_ID:-7}",
+            f": ${{MASTER_ADDR:=${{B-{LEADER}}}}} ${{RDZV_ID:-{W}}}",
+        ),
+        ("--dist-url tcp://${H:-x}:${P:-1}", f"--dist-url tcp://${{H:-{LEADER}}}:${{P:-1}}"),
+        ("--dist-url tcp://$H:${P:-1} ${MASTER_ADDR:-localhost} ${MASTER_PORT:-1}", None),
     ],
 )
 def test_the_originals_addresses_become_the_copys(copy_of, text, rewritten):
@@ -273,6 +288,166 @@ def test_one_pod_of_many_does_not_dial_its_siblings(copy_of, capsys):
     spec = copy_of(pod)
     assert "llm-" not in json.dumps(spec) and "nodeName" not in spec["template"]["spec"]
     assert "--from pytorchjob/llm copies them all" in capsys.readouterr().err
+
+
+def web(own, namespace=None, **pod):
+    body = replicated("StatefulSet", "web", template(own, **pod), 2, serviceName="web")
+    body["metadata"] |= {"namespace": namespace} if namespace else {}
+    return body
+
+
+def pytorch_job(master, worker, workers):
+    roles = {"Master": {"template": master}, "Worker": {"replicas": workers, "template": worker}}
+    return resource("kubeflow.org/v1", "PyTorchJob", "llm", spec={"pytorchReplicaSpecs": roles})
+
+
+def test_a_login_is_kept_and_its_password_not_printed(copy_of, capsys):
+    env = {
+        "DB_URL": "pg://pg/db?user=web",
+        "A": "pg://web:hunter2@web:1/db",
+        "B": f"redis://:hunter2{'x' * 300}@web:1",
+        "C": "pg://web/db?password=hunter2",
+        "OUTPUT_DIR": "ftp://me:hunter2/x@files/out",
+    }
+    copied = variables(copy_of(web(main(env=env))))
+    assert (copied["DB_URL"], copied["A"]) == (env["DB_URL"], f"pg://web:hunter2@{LEADER}:1/db")
+    said = capsys.readouterr().err
+    assert "pg://web:***@web:1/db becomes" in said and "hunter2" not in said
+
+
+def test_fields_that_take_no_variable_are_cut_off_from_the_original(copy_of, capsys):
+    hooks = {
+        "postStart": {"httpGet": {"host": "web", "port": 1}},
+        "preStop": {"tcpSocket": {"host": "audit", "port": 1}},
+    }
+    probe = {"tcpSocket": {"host": "web-0.web", "port": 1}}
+    searches = ["web.ml.svc.cluster.local", "web.prod.svc.cluster.local", "ml.svc.cluster.local"]
+    original = web(
+        main(lifecycle=hooks, env={"MASTER_ADDR": "boss"}),
+        "ml",
+        initContainers=[main(name="proxy", restartPolicy="Always", startupProbe=probe)],
+        dnsConfig={"searches": searches},
+        hostAliases=[{"ip": "10.0.0.7", "hostnames": ["web-1", "boss", "db"]}],
+    )
+    spec = copy_of(original)
+    pod, said = spec["template"]["spec"], capsys.readouterr().err
+    assert pod["dnsConfig"]["searches"] == searches[1:]
+    assert pod["hostAliases"] == [
+        {"ip": "10.0.0.7", "hostnames": ["db"]},
+        {"ip": "127.0.0.1", "hostnames": ["web-1", "boss"]},
+    ]
+    assert [*first(spec)["lifecycle"]] == ["preStop"]
+    assert "startupProbe" not in pod["initContainers"][0]
+    assert all(each in said for each in ("searches", "hostAliases", "postStart", "startupProbe"))
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        'if [ "$HOSTNAME" = "web-0" ]; then lead; fi',
+        "[[ $(hostname) == web-0 ]]; [[ ${HOSTNAME} != web-1 ]]",
+        '[ web-0 = "$ME" ]',
+        'HOST=$(hostname -s); [ "$HOST" = web-0 ]',
+        'case "$ME" in web-0) lead;; web-1|web-*) work;; esac',
+        "R=${HOSTNAME#web-} S=${ME/web-/}; [[ $HOSTNAME =~ ^web-([0-9]+)$ ]]",
+    ],
+)
+def test_a_host_still_knows_itself_by_its_name(copy_of, capsys, script):
+    env = {"ME": {"valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}}
+    spec = copy_of(web(main("bash", "-c", script, env=env)))
+    assert first(spec)["command"][-1] == script.replace("web-", f"{W}-")
+    assert "warning" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("script", "warning"),
+    [
+        ("hostname | sed s/llm-worker-//", "looks for llm-worker- in its host name"),
+        ("echo ${HOSTNAME#llm-worker-}", "looks for llm-worker- in its host name"),
+        ('[ "$HOSTNAME" = "$MASTER_ADDR" ]', "compares its host name with MASTER_ADDR"),
+        ("[ $(hostname -f) = llm-master-0.default ]", "may no longer match"),
+    ],
+)
+def test_a_use_of_the_host_name_that_cannot_be_kept_is_said(copy_of, capsys, script, warning):
+    pod = template(main("sh", "-c", script))
+    copy_of(pytorch_job(pod, pod, 2))
+    assert warning in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("namespace", "host", "rewritten", "is_doubted"),
+    [
+        ("ml", "web.ml.svc.cluster.local", LEADER, False),
+        ("ml", "web.prod.svc.cluster.local", None, False),
+        ("ml", "web-0.web.prod.svc", None, False),
+        ("ml", "web.default", None, False),
+        ("ml", "web.$(THERE).svc", None, False),
+        ("ml", "web.$(HERE).svc", LEADER, False),
+        (None, "web.default.svc", LEADER, False),
+        (None, "web.prod.svc.cluster.local", None, True),
+        (None, "web-0.web.prod", None, True),
+        (None, "web-0.web.prod.svc", LEADER, True),
+    ],
+)
+def test_other_namespaces_are_left_alone(copy_of, capsys, namespace, host, rewritten, is_doubted):
+    spec = copy_of(web(main(env={"THERE": "prod", "A": f"http://{host}:1"}), namespace))
+    assert variables(spec)["A"] == f"http://{rewritten or host}:1"
+    assert ("namespace is not known" in capsys.readouterr().err) == is_doubted
+
+
+def test_a_meeting_place_is_replaced_in_any_namespace(copy_of, capsys):
+    spec = copy_of(web(main(env={"MASTER_ADDR": "web.prod.svc"})))
+    assert variables(spec) == {"MASTER_ADDR": LEADER} and "warning" not in capsys.readouterr().err
+
+
+def test_exclusive_placement_is_not_lost_in_silence(copy_of, capsys):
+    of_jobs, of_groups = (
+        f"{owner}.sigs.k8s.io/exclusive-topology" for owner in ("alpha.jobset", "leaderworkerset")
+    )
+    one = job("", template(main()))
+    jobs = {"replicatedJobs": [{"name": "a", "template": one}]}
+    job_set = resource("jobset.x-k8s.io/v1alpha2", "JobSet", "s", spec=jobs)
+    group = {"leaderWorkerTemplate": {"size": 2, "workerTemplate": template(main())}}
+    lws = resource("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "s", spec=group)
+    for body, owner, key in (
+        (job_set, job_set, of_jobs),
+        (job_set, one, of_jobs),
+        (lws, lws, of_groups),
+    ):
+        owner["metadata"]["annotations"] = {key: "rack"}
+        copy_of(body)
+        assert f"{key} is not copied: hosts that had one rack" in capsys.readouterr().err
+        del owner["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize(("workers", "rank"), [(1, "1"), (2, None)])
+def test_a_workers_other_containers_get_a_real_rank_or_none(copy_of, capsys, workers, rank):
+    worker = template(main("work"), initContainers=[main(name="wait")])
+    [group] = copy_of(pytorch_job(template(main()), worker, workers))["groups"]
+    [waiting] = group["template"]["spec"]["initContainers"]
+    assert {each["name"]: each["value"] for each in waiting["env"]}.get("RANK") == rank
+    assert variables(group)["RANK"] == "$(DEBUGJOB_HOST)"
+    assert ("wait has no RANK on hosts 1 to 2" in capsys.readouterr().err) == (not rank)
+
+
+def test_numbers_and_truth_values_saved_as_text(copy_of):
+    pod = template(
+        main(ports=[{"containerPort": 80}], env={"N": "1"}),
+        terminationGracePeriodSeconds=60,
+        hostNetwork=False,
+        nodeSelector={"priority": "1"},
+        securityContext={"runAsUser": 0, "supplementalGroups": [5]},
+        volumes=[{"name": "c", "secret": {"secretName": "7", "defaultMode": 0o644}}],
+    )
+    clean = job("train", pod, 2)
+    quoted = json.dumps(yaml.load(json.dumps(clean), yaml.BaseLoader)).replace("420", "0644")
+    assert copy_of(quoted) == copy_of(clean)
+
+
+@pytest.mark.parametrize("value", ["60s", "$GRACE", "[60]", "{a: 1}", "1.5"])
+def test_what_is_no_number_is_named(copy_of, value):
+    with pytest.raises(DebugJobError, match=r"yaml:13: .*GracePeriodSeconds should be a whole"):
+        copy_of(f"{PLAIN}      terminationGracePeriodSeconds: {value}\n")
 
 
 @pytest.fixture

@@ -6,10 +6,12 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from debugjob import terminal
-from debugjob.cloning import checks, files, overrides, pauses
+from debugjob.cloning import checks, files, overrides, pauses, scalars
 from debugjob.cloning.documents import Document
 from debugjob.cloning.draft import Draft
+from debugjob.cloning.namespaces import namespaces_of
 from debugjob.cloning.original import Surroundings, from_cluster, look_around
+from debugjob.cloning.urls import hide_passwords
 from debugjob.connection import open_cluster
 from debugjob.errors import DebugJobError
 from debugjob.submit import preflight, values
@@ -51,9 +53,10 @@ async def copy_workload(target: Target, request: RunRequest, is_dry: bool) -> tu
             document = await from_cluster(reader, parse_reference(request.original))
             layout, warnings = _checked(document, request)
         workload, remarks = await _consult(reader, document.body, layout, around, request)
+        home = reader.cluster.namespace if reader else target.namespace
     layout.remarks += remarks
     return target, await asyncio.to_thread(
-        _copy, document, layout, around, request, workload, target.namespace, warnings
+        _copy, document, layout, around, request, workload, home, warnings
     )
 
 
@@ -70,6 +73,8 @@ def _checked(document: Document, request: RunRequest) -> tuple[Layout, list[str]
             "name", dig(body, ("metadata", "generateName"), str, "").rstrip("-") or None
         )
         dig(body, ("metadata", "name"), str)
+        if "spec" in body:
+            body["spec"] = scalars.settled(body["spec"], ("spec",))
         layout = layout_of(_with_counts(body, request.hosts))
         for part in layout.parts:
             checks.check_shape(body, part.path)
@@ -140,7 +145,7 @@ def _copy(
     if gone := sorted(set(pauses.left_behind(body["spec"]))):
         draft.changes.append(f"not copied, as a session runs once, when asked: {', '.join(gone)}")
     try:
-        spec = draft.build({namespace or "default", body["metadata"].get("namespace", "default")})
+        spec = draft.build(namespaces_of(body, namespace))
     except (Misshapen, AttributeError, LookupError, TypeError, ValueError) as error:
         problem = f"{document.place()}: {title_of(body)} is malformed ({error!r})"
         raise DebugJobError(
@@ -149,11 +154,11 @@ def _copy(
     queues = [labels_of(each).get(names.QUEUE_LABEL) for each in (body, layout.parts[0].template)]
     if queue := request.queue or next(filter(None, queues), None):
         spec["queue"] = values.object_name("--queue", queue)
-    changes = dict.fromkeys([*layout.remarks, *draft.changes])
+    changes = dict.fromkeys(map(hide_passwords, [*layout.remarks, *draft.changes]))
     terminal.say(
         f"{name} is a copy of {title_of(body)}" + ", with these changes:" * bool(changes), *changes
     )
-    for warning in dict.fromkeys(draft.warnings):
+    for warning in dict.fromkeys(map(hide_passwords, draft.warnings)):
         terminal.warn(warning)
     return Copy(name, title_of(body), spec)
 

@@ -4,6 +4,7 @@ import re
 
 from debugjob.workloads.parts import HOST, INDEX, Part, dig
 from debugjob_api import names
+from debugjob_api.host_groups import HostGroup
 from debugjob_api.objects import annotations_of, containers_of, labels_of, name_of
 from debugjob_api.protocol.messages import Json
 
@@ -86,6 +87,28 @@ def add_variables(template: Json, variables: dict[str, str]) -> None:
         taken = {each["name"] for each in own}
         container["env"] = [{"name": k, "value": v} for k, v in variables.items() if k not in taken]
         container["env"] += own
+
+
+def settle_host_numbers(group: HostGroup, workload: str) -> list[str]:
+    """Past the first Job a host's number is a sum, which only the debugged container can do."""
+    if workload != names.JOB or not group.first:
+        return []
+    warnings = []
+    for container in containers_of(group.template["spec"]):
+        numbered = [each for each in container.get("env", []) if HOST in each.get("value", "")]
+        if container is group.container or not numbered:
+            continue
+        if group.count == 1:
+            for variable in numbered:
+                variable["value"] = variable["value"].replace(HOST, str(group.first))
+            continue
+        container["env"] = [each for each in container["env"] if each not in numbered]
+        warnings.append(
+            f"container {container['name']} has no {', '.join(v['name'] for v in numbered)} on "
+            f"hosts {group.first} to {group.first + group.count - 1}: there, only the debugged "
+            "container knows its host's number"
+        )
+    return warnings
 
 
 def fresh_claims(body: Json, template: Json) -> list[str]:

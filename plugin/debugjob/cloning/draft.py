@@ -6,8 +6,16 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from debugjob.accelerators import Accelerator
-from debugjob.cloning import controller_variables, overrides, pauses, registry, shared_data
+from debugjob.cloning import (
+    controller_variables,
+    overrides,
+    pauses,
+    placement,
+    registry,
+    shared_data,
+)
 from debugjob.cloning.addresses import Addresses
+from debugjob.cloning.namespaces import Namespaces
 from debugjob.cloning.original import Surroundings
 from debugjob.cloning.peers import Rewriter
 from debugjob.errors import DebugJobError
@@ -35,7 +43,7 @@ class Draft:
     changes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def build(self, namespaces: set[str]) -> Json:
+    def build(self, namespaces: Namespaces) -> Json:
         """The fields of spec that say what runs."""
         parts, request = self.layout.parts, self.request
         spec: Json = {"hosts": sum(part.count for part in parts), "workload": self.workload}
@@ -54,6 +62,7 @@ class Draft:
             pod = group.template["spec"]
             self._settle_command(pod, group.container)
             rewriter.rewrite(pod)
+            self.warnings += controller_variables.settle_host_numbers(group, self.workload)
             self.changes += overrides.apply_flags(pod, group.container, request, self.accelerator)
             self.warnings += shared_data.warnings_of(
                 pod,
@@ -62,7 +71,9 @@ class Draft:
         if request.command:
             spec |= self._with_command(groups, rewriter)
         self.changes += rewriter.changes
-        self.warnings += rewriter.warnings
+        self.warnings += [*rewriter.warnings, *rewriter.addresses.warnings]
+        self.warnings += rewriter.addresses.doubts.values()
+        self.warnings += placement.warnings_of(self.body, parts)
         if any(group.template["spec"].get("hostNetwork") for group in groups):
             spec["allowHostNetwork"] = True
         return spec
@@ -114,7 +125,7 @@ class Draft:
             )
             raise DebugJobError(problem, "Use --workload Job.")
 
-    def _rewriter(self, groups: list[HostGroup], namespaces: set[str]) -> Rewriter:
+    def _rewriter(self, groups: list[HostGroup], namespaces: Namespaces) -> Rewriter:
         services, first = dict[str, int](), 0
         for part in self.layout.parts:
             for service in self.around.selecting(part, self.around.services):

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from debugjob.cloning import fixed_names
 from debugjob.cloning.addresses import Addresses
 from debugjob.cloning.controller_variables import LEADER, WORKLOAD
 from debugjob.cloning.original import mounted_config_maps
+from debugjob.cloning.urls import hide_passwords
 from debugjob_api.objects import containers_of
 from debugjob_api.protocol.messages import Json
 
@@ -21,7 +23,11 @@ _OWN_NAME = re.compile(
     r"(\w+_)?(job|jobset|lws|statefulset|sts|workload|service|svc|subdomain|headless)(_?(name|id))?",
     re.IGNORECASE,
 )
-_LITERAL_HOST = re.compile(r"(\w+://)?(?P<host>[\w.-]+)(:[\w${}()]+)?")
+_OR_ELSE = r""":?[-=]["']?"""  # As in ${NAME:-default}.
+_DEFAULT = r"""((?:[^\s"'${}]|\$\{[^{}]*\}|\$\w+\b)+)(?=["']?\})"""
+_LITERAL_HOST = re.compile(
+    rf"""(\w+://|\$\{{\w+{_OR_ELSE})*(?P<host>[\w.-]+)["'}}]*(:[\w${{}}():=-]+)?"""
+)
 _OWN_MACHINE = ("localhost", "127.0.0.1", "0.0.0.0", "auto")
 _SHARED_STORE = re.compile(r"rdzv[-_]backend\W{1,8}etcd", re.IGNORECASE)
 _REFERENCE = re.compile(r"\$\((\w+)\)|\$\{(\w+)\}|\$(\w+)")
@@ -38,6 +44,7 @@ class Rewriter:
     warnings: list[str] = field(default_factory=list)
     _literals: dict[str, str] = field(default_factory=dict)
     _keeps_endpoint: bool = False
+    _meeting_hosts: set[str] = field(default_factory=set)
 
     def rewrite(self, pod: Json) -> None:
         for container in containers_of(pod):
@@ -56,6 +63,11 @@ class Rewriter:
             self._replace_hidden_meeting_places(container)
             self._replace_service_links(container)
             self._rewrite_words(container)
+        self.warnings += [
+            *fixed_names.cut_searches(pod, self.addresses.holds_peers),
+            *fixed_names.cut_aliases(pod, self._is_peer),
+            *fixed_names.cut_handlers(pod, self._is_peer),
+        ]
         self._cut_off_mounted_names(pod)
 
     def rewritten_command(self, words: list[str]) -> list[str]:
@@ -63,6 +75,10 @@ class Rewriter:
         self._literals = {}
         self._rewrite_words(container)
         return list(container["command"])
+
+    def _is_peer(self, host: str) -> bool:
+        host = host.rstrip(".")
+        return host in self._meeting_hosts or self.addresses.rewrite(host, "host") != host
 
     def _rewrite_words(self, container: Json) -> None:
         hooks = [each["exec"] for each in container.get("lifecycle", {}).values() if "exec" in each]
@@ -72,22 +88,35 @@ class Rewriter:
                 for index, word in enumerate(words):
                     words[index] = self._noted("the command", word, flag)
                     flag = word.lstrip("-") if re.fullmatch(r"--?[\w-]+", word) else ""
+        values = {each["name"]: each.get("value", "") for each in container.get("env", [])}
+        doubts = self.addresses.own_name.doubts(
+            "\n".join(_words(container)), values, self.own_names
+        )
+        self.warnings += [f"the command {each}. Change that with -- COMMAND" for each in doubts]
 
     def _noted(self, where: str, text: str, label: str) -> str:
         new = self._text(text, label)
         old_words, new_words = text.split(), new.split()
         self.changes += [
-            f"{where}: {old[:120]} becomes {word[:120]}"
+            f"{where}: {hide_passwords(old)[:120]} becomes {hide_passwords(word)[:120]}"
             for old, word in zip(old_words, new_words, strict=False)
             if old != word
         ]
         return new
 
     def _text(self, text: str, label: str) -> str:
+        earlier = set(self.addresses.doubts)
+        text = self._replaced(text, label)
+        for host in (self._meeting_hosts & self.addresses.doubts.keys()) - earlier:
+            if host not in text:  # A meeting place is replaced in any namespace.
+                del self.addresses.doubts[host]
+        return text
+
+    def _replaced(self, text: str, label: str) -> str:
         if text in self.own_names and _OWN_NAME.fullmatch(label):
             return WORKLOAD
         text = _WORD.sub(lambda word: self._with_references(word[0], label), text)
-        text = self.addresses.rewrite(text, label)
+        text = self.addresses.rewrite(text, label, self._literals)
         for names, replace in (
             (_MEETING_PLACE, self._meeting_place),
             (_RENDEZVOUS_ID, lambda value: value if WORKLOAD in value else WORKLOAD),
@@ -96,7 +125,8 @@ class Rewriter:
             if re.fullmatch(names, label, re.IGNORECASE):
                 return replace(text)
             setting = rf"""(?<![\w{{$(-])((?:--(?:{names})(?:=|\s+)|(?:{names})=)["']?){_VALUE}"""
-            text = re.sub(setting, lambda m: m[1] + replace(m[2]), text, flags=re.IGNORECASE)  # noqa: B023
+            for each in (setting, rf"(\$\{{(?:{names}){_OR_ELSE}){_DEFAULT}"):
+                text = re.sub(each, lambda m: m[1] + replace(m[2]), text, flags=re.IGNORECASE)  # noqa: B023
         return text
 
     def _with_references(self, word: str, label: str) -> str:
@@ -111,6 +141,7 @@ class Rewriter:
         match = _LITERAL_HOST.fullmatch(value)
         if not match or match["host"] in _OWN_MACHINE or self._keeps_endpoint:
             return value
+        self._meeting_hosts.add(match["host"])
         return value[: match.start("host")] + LEADER + value[match.end("host") :]
 
     def _take_from_config_maps(self, container: Json) -> None:
@@ -162,8 +193,9 @@ class Rewriter:
             if not (found := sorted(self.addresses.found)):
                 continue
             if hosts := [each for each in found if re.fullmatch(r"[a-z0-9][a-z0-9.-]*", each)]:
-                pod.setdefault("hostAliases", []).append({"ip": "127.0.0.1", "hostnames": hosts})
-                self.changes.append(f"{', '.join(hosts)}: resolved to 127.0.0.1")
+                alias = {"ip": fixed_names.NOWHERE, "hostnames": hosts}
+                pod.setdefault("hostAliases", []).append(alias)
+                self.changes.append(f"{', '.join(hosts)}: resolved to {fixed_names.NOWHERE}")
             self.warnings.append(
                 f"the mounted ConfigMap {name} names the original ({', '.join(found[:3])}), and "
                 "cannot be rewritten. Names that it builds at run time still lead there"

@@ -1,0 +1,19 @@
+"""The placement that the original asks of its controller, and that a copy does not get."""
+
+from collections.abc import Iterator
+
+from debugjob.workloads.parts import Part, dig
+from debugjob_api.protocol.messages import Json
+
+
+def warnings_of(body: Json, parts: list[Part]) -> Iterator[str]:
+    """A JobSet can ask for it as a whole or for one Job, so every level is read."""
+    for path in dict.fromkeys(p.path[:n] for p in parts for n in range(len(p.path) + 1)):
+        if path[-1:] == ("replicatedJobs",):
+            continue
+        for key, level in dig(body, (*path, "metadata", "annotations"), dict, {}).items():
+            if key.endswith("exclusive-topology"):
+                yield (
+                    f"{key} is not copied: hosts that had one {level} to themselves may now be "
+                    "spread over several, or share one. A nodeSelector can choose one"
+                )
