@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from tests.support.browser import Tab, chromium
 from tests.support.waiting import eventually
+from tests.support.workloads import resource
 
 # A browser and an IDE take both cores, so these run one after another.
 pytestmark = pytest.mark.xdist_group("ide")
@@ -40,8 +41,7 @@ def open_tab():
             return tabs[-1]
 
         yield open_tab
-        for tab in tabs:
-            tab.photograph("last")
+        tabs[-1].photograph("last")
 
 
 def password_of(plugin):
@@ -135,12 +135,42 @@ def test_a_workspace_is_the_users_own_and_f5_debugs_the_open_file(ws, open_tab, 
     assert (ws.folder / "scratch.py").read_text().endswith("# kept\n")
 
 
-def test_an_open_tab_is_warned_and_then_the_idle_ide_ends(ws, open_tab):
-    ws.write("scratch.py", "")
-    plugin = ws.run("--ide", "--port", 0, "--idle-timeout", "45s")
+def test_a_claim_keeps_breakpoints_and_an_idle_ide_warns_and_ends(ws, open_tab):
+    ws.write("scratch.py", "print(42)\n")
+    claim = bound_claim(ws)
+    plugin = ws.run("--ide", "--port", 0, "--ide-claim", claim, name="first")
     tab = open_tab(plugin)
     tab.log_in(password_of(plugin))
+    tab.shows("F5: debug")
+    tab.open("scratch.py")
+    tab.click_line("print")
+    tab.press("F9")
+    stored = "cat /debugjob-ide-data/debugjob-breakpoints.json; true"
+    eventually(lambda: "scratch" in ws.in_pod("sh", "-c", stored, name="first"), "the breakpoint")
+    tab.page.close()
+    ws.plugin("delete", "first").succeeds()
+
+    plugin = ws.run("--ide", "--port", 0, "--ide-claim", claim, "--idle-timeout", "12s")
+    password = password_of(plugin)
+    # A stand-in for a person at work, for however long this machine takes to load the page.
+    working = "cd /debugjob/state/ide; until [ -e away ]; do touch activity; sleep 1; done"
+    ws.in_pod("sh", "-c", f"({working}) >/dev/null 2>&1 &")
+    tab = open_tab(plugin)
+    tab.log_in(password)
+    tab.open("scratch.py")
+    expect(tab.page.locator(".codicon-debug-breakpoint")).not_to_have_count(0)
+    ws.in_pod("touch", "/debugjob/state/ide/away")
     tab.shows("This IDE is idle, and ends in")
-    tab.photograph("idle")
-    plugin.fails("the IDE was idle for 45s", code=124)
+    plugin.fails("the IDE was idle for 12s", code=124)
     ws.holds_nothing()
+
+
+def bound_claim(ws):
+    room = {"storage": "1Gi"}
+    kind = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    # On the node, where anyone may write. It goes with the node.
+    volume = {**kind, "capacity": room, "hostPath": {"path": "/var/tmp"}}
+    ws.apply(resource("v1", "PersistentVolume", ws.namespace, spec=volume))
+    claim = {**kind, "resources": {"requests": room}, "volumeName": ws.namespace}
+    ws.apply(resource("v1", "PersistentVolumeClaim", "mine", spec=claim))
+    return "mine"

@@ -54,9 +54,7 @@ class CodeServer:
     async def start(self, root: str, password_hash: str | None, settings: str | None) -> None:
         self.password = None if password_hash else secrets.token_urlsafe(18)
         try:
-            self._write(self._data / "Machine/settings.json", json.dumps(_SETTINGS))
-            if settings is not None:
-                self._write(self._data / "User/settings.json", settings)
+            self._write_settings(settings)
         except OSError as error:
             raise Refused(
                 f"the IDE's settings cannot be written in {self._data}: {error}"
@@ -97,6 +95,15 @@ class CodeServer:
             family = process_tree.descendants_in(process_tree.family(), self.pid)
             process_tree.send([self.pid, *family], signal.SIGKILL)
         self.port = self.pid = 0
+
+    def _write_settings(self, given: str | None) -> None:
+        own, ours = self._data / "User/settings.json", dict(_SETTINGS)
+        if given is not None:
+            self._write(own, given)
+        if not (own.exists() and b'"window.title"' in own.read_bytes()):
+            # Otherwise the tabs of all sessions would have the same name.
+            ours["window.title"] = "${dirty}${activeEditorShort}${separator}" + os.uname().nodename
+        self._write(self._data / "Machine/settings.json", json.dumps(ours))
 
     async def _until_it_ends(self, output: asyncio.StreamReader) -> None:
         pid = self.pid

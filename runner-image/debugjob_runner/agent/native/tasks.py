@@ -27,6 +27,7 @@ class NativeTasks:
         self.seen: set[int] = set()
         self.held: dict[int, asyncio.StreamWriter] = {}  # By pid.
         self._run = run
+        self._known: dict[int, Task] = {}  # By pid.
         self._named: str | None = None
         self._server: asyncio.AbstractServer | None = None
         self._tasks = Tasks()
@@ -67,25 +68,30 @@ class NativeTasks:
             for rank, process in pythons.items()
         }
         for pid in process_tree.descendants():
-            environment = process_tree.environment_of(pid)
-            if (rank := self._rank_of(pid, environment)) is not None and rank not in found:
-                found[rank] = self._task(rank, pid, environment, False, pid in self.held)
-                self.seen.add(rank)
+            if (task := self._as_task(pid)) and task["rank"] not in found:
+                found[task["rank"]] = task
         return [found[rank] for rank in sorted(found)]
+
+    def _as_task(self, pid: int) -> Task | None:
+        environment = process_tree.environment_of(pid)
+        if not environment and process_tree.arguments_of(pid) and pid in self._known:
+            return {**self._known[pid], "state": "running"}  # It lives, and forbids a look.
+        if (rank := self._rank_of(pid, environment)) is None:
+            return None
+        self.seen.add(rank)
+        self._known[pid] = self._task(rank, pid, environment, False, pid in self.held)
+        return self._known[pid]
 
     def _task(
         self, rank: int, pid: int, placement: Placement, is_python: bool, is_held: bool
     ) -> Task:
+        is_traced = process_tree.tracer_of(pid)
         return {
             "rank": rank,
             "pid": pid,
             "program": programs.executable_of(pid),
             "isPython": is_python,
-            "state": "paused"
-            if process_tree.tracer_of(pid)
-            else "at-gate"
-            if is_held
-            else "running",
+            "state": "paused" if is_traced else "at-gate" if is_held else "running",
             "onHost": ranks_on_host(placement),
         }
 
@@ -105,9 +111,8 @@ class NativeTasks:
         peer = writer.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         pid, run = struct.unpack("3i", peer)[0], self._run
         try:
-            if (rank := self._rank_of(pid, process_tree.environment_of(pid))) is not None:
+            if self._as_task(pid):
                 writer.write(_IS_A_TASK)
-                self.seen.add(rank)
                 self.held[pid] = writer
                 run.debugging.note_arrival()
                 hearing = self._tasks.start(self._hear(reader))
