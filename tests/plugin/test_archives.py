@@ -1,4 +1,4 @@
-"""Masking, and archives that are old, damaged or hostile."""
+"""Archives that are old, damaged or hostile."""
 
 import io
 import tarfile
@@ -7,52 +7,9 @@ from dataclasses import asdict
 import pytest
 
 from debugjob.diagnosing import archive, report
-from debugjob.diagnosing.masking import Masker
 from debugjob.errors import DebugJobError
 from debugjob_api.diagnosis.snapshot import Snapshot
 from tests.support.snapshots import NOW, a_job, unplaced
-
-SECRET = "s3cr3t-Value"
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        {"name": "WANDB_API_KEY", "value": SECRET},
-        {"name": "DB", "value": f"postgres://app:{SECRET}@db/x"},
-        {"args": ["--hf-token", SECRET]},
-        {"args": [f"--password={SECRET}"]},
-        {
-            "command": [
-                "sh",
-                "-c",
-                f"export AWS_SECRET_ACCESS_KEY='{SECRET}'; login --token {SECRET}",
-            ]
-        },
-        {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": SECRET}},
-        f'{{"api_key": "{SECRET}"}}',
-        f"Authorization: Bearer {SECRET}",
-        f"-----BEGIN PRIVATE KEY-----\n{SECRET}\n-----END PRIVATE KEY-----",
-        [f"the log says {SECRET}", {"name": "TOKEN", "value": SECRET}],
-    ],
-)
-def test_what_looks_like_a_secret_is_masked(data):
-    assert SECRET not in str(Masker().data(data))
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        {"name": "TOKENIZERS_PARALLELISM", "value": "false"},
-        {"name": "MAX_TOKENS", "value": "100000"},
-        {"name": "GOOGLE_APPLICATION_CREDENTIALS", "value": "/keys/key.json"},
-        {"args": ["--tokenizer", "gpt2-large", "--token=$(TOKEN)"]},
-        {"name": "HF_TOKEN", "valueFrom": {"secretKeyRef": {"name": "hub", "key": "token"}}},
-        'secret "hub" not found',
-    ],
-)
-def test_the_rest_is_left(data):
-    assert Masker().data(data) == data
 
 
 def packed(about=None, **changes):

@@ -1,94 +1,144 @@
 """Hides values that look like secrets, so that a report can be pasted and an archive shared."""
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+from debugjob.diagnosing.secret_names import is_harmless, names_a_secret
+from debugjob.diagnosing.secret_text import Span, after_commands, secrets_in
 
 MASK = "[masked]"
 
-_SECRET_WORD = (
-    r"(?:passw(?:or)?d|passphrase|secret|credentials?|authorization|(?<![a-z])(?:pass|pwd|pat|dsn)"
-    r"|token|(?:api|access|private|secret|account|license|auth|encryption|signing)[-_]?key"
-    r"|(?<=[-_])key|connection[-_]?string)"
-)
-_SECRET_NAME = re.compile(rf"{_SECRET_WORD}(?![a-z])", re.IGNORECASE)
-_NAMES_A_PLACE = re.compile(r"[-_](file|path|dir|name|ref)$|^(eos|bos|pad|max|num)_", re.IGNORECASE)
-_HARMLESS = re.compile(
-    r"\d{0,5}|true|false|none|\$.*|/[\w.-]+/[\w./-]+|<.*>|\[masked\]", re.IGNORECASE
-)
-# NAME=value, "name": "value" and --name value.
-_ASSIGNMENT = re.compile(
-    rf"""({_SECRET_WORD}\\?["']?\ ?(?:=|:(?=\ ?\\?["'])|:(?=\ \S+\s*$))\ ?\\?["']?
-        |(?<![\w-])--[\w-]{{0,40}}?{_SECRET_WORD}\ +["']?)
-    ([^\s"'&,;\\]+)""",
-    re.IGNORECASE | re.VERBOSE | re.MULTILINE,
-)
-_SHAPES = re.compile(
-    r"""-----BEGIN\ [A-Z ]*PRIVATE\ KEY-----.*?(?:-----END\ [A-Z ]*PRIVATE\ KEY-----|\Z)
-    |\b(?:hf_[A-Za-z0-9]{20,}|sk-[\w-]{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}
-      |xox[abprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}|AIza[\w-]{30,}|ya29\.[\w.-]{20,}
-      |eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)
-    |(?:(?<=Bearer\ )|(?<=:\ Basic\ ))[\w.~+/=-]{8,}
-    |(?:(?<=Signature=)|(?<=[?&]sig=))[^\s&"']+
-    |(?<=hooks\.slack\.com/services/)\S+""",
-    re.VERBOSE | re.DOTALL,
-)
-_IN_URL = re.compile(r"(://[^/\s:@]{0,200}:)[^/\s@]+(?=@)")
 # A second copy of the whole object.
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _SHORTEST_REMEMBERED = 6
+_TOO_COMMON = re.compile(r"[a-z]{1,10}|\$[A-Z_]+")
+_FLAG = re.compile(r"(--?[\w.-]+)(?:=(.*))?", re.DOTALL)
+# The rules join objects by these fields and compute with those, so both have to stay as they are.
+_NAMING = re.compile(r"name|namespace|uid|image|[a-z]\w*Name")
+_COMPUTED = re.compile(
+    r"kind|phase|reason|type|effect|operator|restartPolicy|matchFields|\w+(Time|Timestamp|At)"
+    r"|requests|limits|allocatable|capacity|overhead|boundary|time"
+)
+_RESOURCES = ("requests", "limits", "allocatable", "labels", "nodeSelector")
+_ONE_WORD = re.compile(r"[\w.:+-]+")
+_NAME_PART = re.compile(r"[\w.-]*")
+_LONGEST_NAME = 253
 
 
 class Masker:
-    """A value that it has masked under its name is then masked wherever else it appears."""
+    """A value that it has masked under its name is then masked wherever else it appears.
+
+    The exception is within a name, such as a pod's: names tie the evidence together.
+    """
 
     def __init__(self) -> None:
         self._known: set[str] = set()
+        self._names: set[str] = set()
+
+    def learn(self, value: Any, names: Iterable[str] = ()) -> None:
+        self._by_name(value)
+        self._learn_names(names)
 
     def data(self, value: Any) -> Any:
         return self._everywhere(self._by_name(value))
 
     def text(self, text: str) -> str:
-        text = _IN_URL.sub(rf"\1{MASK}", _SHAPES.sub(MASK, text))
-        text = _ASSIGNMENT.sub(lambda match: match[1] + self._hidden(match[2]), text)
-        for secret in sorted(self._known, key=len, reverse=True):
-            text = text.replace(secret, MASK)
-        return text
+        return _without(text, [*secrets_in(text), *self._remembered_in(text)])
 
-    def _hidden(self, value: str) -> str:
-        return value if _HARMLESS.fullmatch(value) else MASK
+    def _learn_names(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self._names:
+                self._names.update([name, *re.split(r"[/:@ ]", name)])
+
+    def _remembered_in(self, text: str) -> Iterator[Span]:
+        for secret in self._known:
+            end = 0
+            while (start := text.find(secret, end)) >= 0:
+                end = start + len(secret)
+                before = _word(text[max(start - _LONGEST_NAME, 0) : start][::-1])[::-1]
+                word = before + secret + _word(text[end : end + _LONGEST_NAME])
+                if word.rstrip(".") not in self._names:
+                    yield start, end
 
     def _by_name(self, value: Any) -> Any:
         if isinstance(value, list):
-            flags = [None, *value]
-            return [
-                self._named(flag, item)
-                if isinstance(flag, str) and re.fullmatch(r"--?[\w-]+", flag)
-                else self._by_name(item)
-                for flag, item in zip(flags, value, strict=False)
-            ]
+            return self._arguments([self._by_name(item) for item in value])
         if not isinstance(value, dict):
             return value
         masked = {key: self._by_name(item) for key, item in value.items()}
+        for key, item in value.items():
+            is_selecting = key == "key" and ("effect" in value or "operator" in value)
+            if isinstance(item, str) and (is_selecting or _NAMING.fullmatch(key)):
+                self._learn_names([item])
+            elif key in _RESOURCES and isinstance(item, dict):
+                self._learn_names(item)
         if "name" in value and "value" in value:
-            masked["value"] = self._named(str(value["name"]), value["value"])
+            masked["value"] = self._named(str(value["name"]), masked["value"])
         for key in ("annotations", "volumeAttributes", "options"):
             if isinstance(pairs := value.get(key), dict):
                 masked[key] = {k: self._named(k, v) for k, v in pairs.items() if k != _LAST_APPLIED}
+        command, args = value.get("command"), value.get("args")
+        if isinstance(command, list) and isinstance(args, list):  # A flag may end the first.
+            argv = self._arguments(masked["command"] + masked["args"])
+            masked["command"], masked["args"] = argv[: len(command)], argv[len(command) :]
+        return masked
+
+    def _arguments(self, argv: list[Any]) -> list[Any]:
+        if not argv or not all(isinstance(item, str) for item in argv):
+            return argv
+        # Each is one word here, whatever it holds. A script's inside is left to `text`.
+        line = " ".join(re.sub(r"""[\s"']""", "_", item) for item in argv)
+        starts = [start for start, _ in after_commands(line)]
+        flag: re.Match[str] | None = None
+        masked, offset = [], 0
+        for item in argv:
+            before, flag = flag, _FLAG.fullmatch(item)
+            cut = next((at - offset for at in starts if 0 <= at - offset < len(item)), None)
+            offset += len(item) + 1
+            if cut is not None:
+                masked.append(item[:cut] + self._hidden(item[cut:]))
+            elif before and before[2] is None and not item.startswith("--"):
+                masked.append(self._named(before[1], item))
+            elif flag and flag[2]:
+                masked.append(f"{flag[1]}={self._named(flag[1], flag[2])}")
+            else:
+                masked.append(item)
         return masked
 
     def _named(self, name: str, value: Any) -> Any:
-        is_secret = _SECRET_NAME.search(name) and not _NAMES_A_PLACE.search(name)
-        if not (is_secret and isinstance(value, str)) or _HARMLESS.fullmatch(value):
+        return self._hidden(value) if isinstance(value, str) and names_a_secret(name) else value
+
+    def _hidden(self, value: str) -> str:
+        if is_harmless(value):
             return value
-        if value.startswith("--"):
-            return value
-        if len(value) >= _SHORTEST_REMEMBERED and not re.fullmatch(r"[a-z]{1,10}", value):
+        if len(value) >= _SHORTEST_REMEMBERED and not _TOO_COMMON.fullmatch(value):
             self._known.add(value)
         return MASK
 
-    def _everywhere(self, value: Any) -> Any:
+    def _everywhere(self, value: Any, is_computed: bool = False) -> Any:
         if isinstance(value, list):
-            return [self._everywhere(item) for item in value]
+            return [self._everywhere(item, is_computed) for item in value]
         if isinstance(value, dict):
-            return {key: self._everywhere(item) for key, item in value.items()}
-        return self.text(value) if isinstance(value, str) and len(value) > 5 else value
+            return {
+                key: self._everywhere(item, is_computed or bool(_COMPUTED.fullmatch(key)))
+                for key, item in value.items()
+            }
+        if not isinstance(value, str) or len(value) <= 5:
+            return value
+        is_kept = is_computed and _ONE_WORD.fullmatch(value)
+        return _without(value, secrets_in(value)) if is_kept else self.text(value)
+
+
+def _without(text: str, spans: list[Span]) -> str:
+    parts, position = [], 0
+    for start, end in sorted(spans):
+        if start >= position:
+            parts += [text[position:start], MASK]
+        position = max(position, end)
+    return "".join(parts) + text[position:]
+
+
+def _word(text: str) -> str:
+    match = _NAME_PART.match(text)
+    return match[0] if match else ""

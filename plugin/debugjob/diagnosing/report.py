@@ -5,7 +5,7 @@ from debugjob_api.diagnosis import verdict
 from debugjob_api.diagnosis.causes import Waiting
 from debugjob_api.diagnosis.finding import Finding, counted, some
 from debugjob_api.diagnosis.snapshot import Snapshot
-from debugjob_api.objects import containers_of, title_of
+from debugjob_api.objects import name_of, title_of
 from debugjob_api.protocol.messages import Json
 from debugjob_api.times import format_time
 
@@ -31,15 +31,28 @@ def build(snapshot: Snapshot) -> Json:
         "findings": findings,
         "unseen": snapshot.unseen,
     }
-    masker = Masker()
-    for pod in {str(pod["metadata"].get("generateName")): pod for pod in snapshot.pods}.values():
-        masker.data(containers_of(pod["spec"]))  # So that it knows their secrets in a log.
-    masked: Json = masker.data(report)
+    masked: Json = _masker_for(snapshot).data(report)
     return masked
 
 
+def _masker_for(snapshot: Snapshot) -> Masker:
+    """It knows the secrets and the names that an archive's masker would, so that both agree."""
+    unlike = {str(pod["metadata"].get("generateName")): pod for pod in snapshot.pods}
+    bodies = [*snapshot.owners, snapshot.subject, *snapshot.controllers, *snapshot.related]
+    names = [
+        *map(name_of, snapshot.pods),
+        *(pod["spec"].get("nodeName", "") for pod in snapshot.pods),
+        *(event["involvedObject"].get("name", "") for event in snapshot.events),
+        *(holder for each in (snapshot.usage or {}).values() for holder in each),
+    ]
+    masker = Masker()
+    masker.learn([*bodies, *unlike.values(), *(snapshot.nodes or [])], names)
+    return masker
+
+
 def _described(finding: Finding, snapshot: Snapshot) -> Json:
-    top = snapshot.top
+    top, namespace = snapshot.top, snapshot.subject["metadata"]["namespace"]
+    blanks = {"fix": top, "name": top.partition("/")[2], "namespace": namespace}
     return {
         "boundary": str(finding.boundary),
         "reason": finding.reason,
@@ -47,9 +60,9 @@ def _described(finding: Finding, snapshot: Snapshot) -> Json:
         "evidence": finding.evidence,
         "pods": sorted(finding.pods),
         "fix": finding.fix or top,
-        "remedy": finding.cause.remedy.format(fix=top, name=top.partition("/")[2]),
+        "remedy": finding.cause.remedy.format(**blanks),
         "waitingHelps": str(finding.cause.waiting),
-        "prevention": finding.cause.prevention,
+        "prevention": finding.cause.prevention.format(**blanks),
     }
 
 
@@ -70,7 +83,8 @@ def render(report: Json) -> str:
         if others:
             lines += ["", _labelled("Also", "\n".join(_others(others)))]
     elif " running" in report["summary"]:
-        lines.append(f"If it hangs, see: kubectl debugjob stacks {report['workload']}")
+        workload = f"{report['workload']} -n {report['namespace']}"
+        lines.append(f"If it hangs, see: kubectl debugjob stacks {workload}")
     if report["unseen"]:
         lines += ["", _labelled("Not seen", "\n".join(report["unseen"]))]
     return "\n".join(lines)
