@@ -2,7 +2,7 @@
 
 import pytest
 
-from debugjob_api.diagnosis import verdict, wordings
+from debugjob_api.diagnosis import sampling, wordings
 from debugjob_api.diagnosis.causes import CAUSES
 from debugjob_api.diagnosis.snapshot import Snapshot
 from debugjob_api.quantities import requests_of
@@ -15,6 +15,7 @@ from tests.support.snapshots import (
     an_event,
     diagnosis,
     ended,
+    first,
     in_state,
     metadata,
     unplaced,
@@ -22,10 +23,6 @@ from tests.support.snapshots import (
 
 GPUS = {"nvidia.com/gpu": 4, "cpu": 2}
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 1, in <module>\n'
-
-
-def first(*pods, **fields):
-    return diagnosis(*pods, **fields)["findings"][0]
 
 
 def test_every_wording_has_a_cause():
@@ -195,12 +192,13 @@ def test_pods_that_their_node_ended(said, reason, fix):
 
 def test_the_first_failure_comes_before_its_echoes_and_logs_are_sampled():
     pods = [in_state(ended(1, ago=100 - n), f"train-{n}", "Failed") for n in range(64)]
-    sampled = verdict.logs_to_read(Snapshot(NOW, a_job(), pods=pods))
-    assert [pod["metadata"]["name"] for pod, _ in sampled] == ["train-0", "train-1"]
+    sampled = sampling.first_logs(Snapshot(NOW, a_job(), pods=pods))
+    assert [log.pod["metadata"]["name"] for log in sampled] == ["train-0", "train-1"]
     launcher = f"{TRACEBACK}torch.distributed.elastic.multiprocessing.errors.ChildFailedError:\n"
+    cause = "RuntimeError: CUDA out of memory"
     logs = {
         "train-0/main": f"{TRACEBACK}RuntimeError: [gloo] Connection closed by peer\n{launcher}",
-        "train-1/main": f"[rank9]: {TRACEBACK}[rank9]: RuntimeError: CUDA out of memory\n{launcher}",
+        "train-1/main": f"[rank9]: {TRACEBACK}[rank9]: {cause}\n{launcher}",
     }
     found = diagnosis(*pods, logs=logs)["findings"]
     assert [(each["reason"], len(each["pods"])) for each in found] == [

@@ -62,3 +62,21 @@ def an_event(reason, message, about="train-0", kind="Warning"):
 
 def diagnosis(*pods, subject=None, **fields):
     return report.build(Snapshot(NOW, subject or a_job(), pods=list(pods), **fields))
+
+
+def running(ago):
+    return {"running": {"startedAt": format_time(NOW - ago)}}
+
+
+def with_container(pod, name, state, is_init=False, status=None, **spec):
+    specs, statuses = ("containers", "containerStatuses")
+    if is_init:
+        specs, statuses = ("initContainers", "initContainerStatuses")
+    pod["spec"].setdefault(specs, []).append({"name": name, **spec})
+    said = {"name": name, "image": "image", "state": state, **(status or {})}
+    pod["status"].setdefault(statuses, []).append(said)
+    return pod
+
+
+def first(*pods, **fields):
+    return diagnosis(*pods, **fields)["findings"][0]

@@ -46,7 +46,7 @@ _COMPARE = "Compare the template with `kubectl describe nodes` before you submit
 _ONE_APPLY = "Keep it in the same manifest or chart as the workload."
 _CHECKPOINT = "Save checkpoints, so that a lost pod costs little."
 _TRY_SMALL = "Run a short, small job before the real one."
-_DEBUG = "Stop at the failure in a copy: kubectl debugjob run --from {fix}"
+_DEBUG = "Stop at the failure in a copy: kubectl debugjob run --from {fix} -n {namespace}"
 _PIN = "Have the build write the image's digest into the manifest."
 
 _TABLE: dict[Boundary, dict[str, tuple[Waiting, str, str]]] = {
@@ -73,7 +73,7 @@ _TABLE: dict[Boundary, dict[str, tuple[Waiting, str, str]]] = {
         "Queued": (_YES, "Wait for its turn, or ask for less.", "Look at the queue's use first."),
         "QueueMissing": (
             _NO,
-            "Correct the label kueue.x-k8s.io/queue-name: kubectl get localqueues",
+            "Correct the label kueue.x-k8s.io/queue-name: kubectl get localqueues -n {namespace}",
             "Keep the queue's name with the namespace's own settings.",
         ),
         "QueueInactive": (
@@ -104,12 +104,12 @@ _TABLE: dict[Boundary, dict[str, tuple[Waiting, str, str]]] = {
             _MAYBE,
             "Wait for or end other work in the namespace (for a copy, the original may hold the "
             "quota), or ask for more.",
-            "See what is left before you submit: kubectl describe resourcequota",
+            "See what is left before you submit: kubectl describe resourcequota -n {namespace}",
         ),
         "QuotaTooSmall": (
             _NO,
             "Ask for less, or have the quota raised: this workload alone exceeds it.",
-            "Compare the whole job's requests with: kubectl describe resourcequota",
+            "Compare the whole job's requests with: kubectl describe resourcequota -n {namespace}",
         ),
         "ResourcesRequired": (
             _NO,
@@ -140,6 +140,11 @@ _TABLE: dict[Boundary, dict[str, tuple[Waiting, str, str]]] = {
             _COMPARE,
         ),
         "NoMatchingNode": (_NO, "Correct nodeSelector or affinity, or add such nodes.", _COMPARE),
+        "NodeMissing": (
+            _NO,
+            "Remove nodeName, or name a node from: kubectl get nodes",
+            "Choose nodes by their labels, with nodeSelector: names change as nodes are replaced.",
+        ),
         "UntoleratedTaint": (_NO, "Add a toleration, if those nodes are meant for you.", _COMPARE),
         "NodesUnavailable": (
             _MAYBE,
@@ -209,6 +214,12 @@ _TABLE: dict[Boundary, dict[str, tuple[Waiting, str, str]]] = {
             "Tell the platform team that the node has run out of pod addresses.",
             "Give the nodes a larger address range.",
         ),
+        "StuckCreating": (
+            _MAYBE,
+            "Unless an image is still being pulled, delete the pod: its successor's Events will "
+            "say what it waits for.",
+            "Alert on pods that stay Pending.",
+        ),
         "SandboxFailed": (_UNKNOWN, _AS_IS, "Alert on FailedCreatePodSandBox Events."),
     },
     Boundary.IMAGE: {
@@ -252,6 +263,11 @@ _TABLE: dict[Boundary, dict[str, tuple[Waiting, str, str]]] = {
             "End the Dockerfile with a numeric USER.",
         ),
         "CommandNotFound": (_NO, "Correct the command, or add it to the image.", _TRY_SMALL),
+        "HookFailed": (
+            _NO,
+            "Correct or remove lifecycle.postStart. The container is killed when it fails.",
+            "Do the hook's work in the container's command, where its output is logged.",
+        ),
         "CannotStart": (_UNKNOWN, _AS_IS, _TRY_SMALL),
     },
     Boundary.INIT: {
@@ -274,10 +290,17 @@ _TABLE: dict[Boundary, dict[str, tuple[Waiting, str, str]]] = {
             "Raise activeDeadlineSeconds. Time spent waiting or paused counts too.",
             _CHECKPOINT,
         ),
-        "RetriesUsedUp": (
-            _NO,
-            _DEBUG,
-            "Use restartPolicy Never: with OnFailure, the last pod is deleted with its logs.",
+        "RetriesUsedUp": (_NO, _DEBUG, "Run `collect` while its pods still exist."),
+        "LastRunFailed": (
+            _UNKNOWN,
+            "Run it now, and diagnose that: kubectl create job again --from {fix} -n {namespace}",
+            "Keep failedJobsHistoryLimit above 0, so that a failed Job and its logs stay.",
+        ),
+        "SidecarKeepsRunning": (
+            _MAYBE,
+            "If what still runs is a sidecar, it never ends. Move it to initContainers, with "
+            "restartPolicy Always.",
+            "Give a Job only such native sidecars: they are stopped when its work is done.",
         ),
         "WorkloadFailed": (_UNKNOWN, _AS_IS, "Run `collect` while its pods still exist."),
     },
@@ -327,6 +350,11 @@ _TABLE: dict[Boundary, dict[str, tuple[Waiting, str, str]]] = {
             "The node is at fault, and this pod is not tried again. Report it, and run again.",
             "Have nodes with unhealthy devices cordoned.",
         ),
+        "StuckTerminating": (
+            _MAYBE,
+            "If it has finalizers, ask their controllers. If not, report its node.",
+            "Alert on pods that outlast their grace period.",
+        ),
         "EndedByNode": (_UNKNOWN, _AS_IS, _CHECKPOINT),
     },
     Boundary.APPLICATION: {
@@ -349,10 +377,14 @@ _TABLE: dict[Boundary, dict[str, tuple[Waiting, str, str]]] = {
         "PeerFailed": (
             _NO,
             "This usually follows from another pod's failure or hang. If none failed, try the "
-            "network: kubectl debugjob diagnose {fix} --probe --peer HOST:PORT",
+            "network: kubectl debugjob diagnose {fix} -n {namespace} --probe --peer HOST:PORT",
             _TRY_SMALL,
         ),
-        "SessionEnded": (_NO, "See how: kubectl debugjob status {name}", "See its message."),
+        "SessionEnded": (
+            _NO,
+            "See how: kubectl debugjob status {name} -n {namespace}",
+            "See its message.",
+        ),
     },
 }
 

@@ -22,6 +22,7 @@ _SESSION_ENDS = {
     reasons.COMMAND_NOT_FOUND: "CommandNotFound",
 }
 _CONTROLLER_SECONDS = 20
+_KEEP_THE_POD = "Use restartPolicy Never: with OnFailure, the last pod is deleted with its logs."
 
 
 def has_succeeded(body: Json) -> bool:
@@ -50,6 +51,25 @@ def missing_pods(body: Json, snapshot: Snapshot) -> Finding | None:
         event = {**condition(body, "ReplicaFailure"), "involvedObject": about}
         return admission.refusal(event, body, snapshot)
     return None
+
+
+def pinned_node(body: Json) -> str | None:
+    """The node that its template names, if it is meant to run."""
+    is_wanted = not has_succeeded(body) and body.get("spec", {}).get("replicas") != 0
+    return _pod_spec(body).get("nodeName") if is_wanted else None
+
+
+def missing_node(body: Json, snapshot: Snapshot) -> Finding | None:
+    if not (name := pinned_node(body)) or snapshot.nodes is None or snapshot.find("Node", name):
+        return None
+    evidence = [f"{title_of(body)} has nodeName: {name}"]
+    return Finding(
+        "NodeMissing", f"its pods are bound to node/{name}, which does not exist", evidence
+    )
+
+
+def _pod_spec(body: Json) -> Json:
+    return body.get("spec", {}).get("template", {}).get("spec") or {}
 
 
 def _lacks_pods(body: Json, refusal: Json, snapshot: Snapshot) -> bool:
@@ -84,7 +104,35 @@ def ending(body: Json, snapshot: Snapshot) -> Finding | None:
             return lost
     if not snapshot.pods:
         finding.evidence.append("Its pods, and so their logs, are gone.")
+    if snapshot.nodes is None and (node := pinned_node(body)):
+        finding.evidence.append(f"It has nodeName: {node}. Pods are removed if that node is gone.")
+    if reason == "RetriesUsedUp" and _pod_spec(body).get("restartPolicy") == "OnFailure":
+        finding.prevention = _KEEP_THE_POD
     return finding
+
+
+def vanished_run(snapshot: Snapshot) -> Finding | None:
+    """A CronJob's last Job, if it did not succeed and has been deleted."""
+    subject, status = snapshot.subject, snapshot.subject.get("status", {})
+    stamp, success = status.get("lastScheduleTime"), status.get("lastSuccessfulTime")
+    if subject["kind"] != "CronJob" or not stamp or status.get("active"):
+        return None
+    later = [success, *(job["metadata"]["creationTimestamp"] for job in snapshot.controllers)]
+    if any(parse_time(each) >= parse_time(stamp) for each in later if each):
+        return None
+    evidence = [
+        f"It last ran at {stamp}, and "
+        + (f"last succeeded at {success}." if success else "has never succeeded.")
+    ]
+    telling = [
+        e for e in snapshot.events if "Failed" in e.get("message", "") or e.get("type") == "Warning"
+    ]
+    evidence += map(cite, sorted(telling, key=time_of_event)[-2:])
+    return Finding("LastRunFailed", "its last Job did not succeed, and is gone", evidence)
+
+
+def is_paused_schedule(body: Json) -> bool:
+    return body["kind"] == "CronJob" and bool(body["spec"].get("suspend"))
 
 
 def no_pods(snapshot: Snapshot) -> Finding | None:

@@ -65,11 +65,15 @@ def of_container(pod: Json, status: Json, snapshot: Snapshot) -> Finding:
         finding.reason = "WrongPlatform"
     elif lines and log is None:
         finding.summary += f": {words(ended['message'])[:300]}"
-    if shown := lines[max(end - _LINES_SHOWN, 0) : end]:
-        which = "log" if "terminated" in status.get("state", {}) else "previous log"
-        quoted = "".join(f"\n  {line[:300]}" for line in shown)
-        finding.evidence.append(f"From the {which} of {name_of(pod)}:{quoted}")
+    which = "log" if "terminated" in status.get("state", {}) else "previous log"
+    finding.evidence += quote(pod, lines[:end], which)
     return finding
+
+
+def quote(pod: Json, lines: list[str], which: str = "log") -> list[str]:
+    """The last few, as evidence."""
+    quoted = "".join(f"\n  {line[:300]}" for line in lines[-_LINES_SHOWN:])
+    return [f"From the {which} of {name_of(pod)}:{quoted}"] if lines else []
 
 
 def _exception(lines: list[str]) -> tuple[str | None, int]:

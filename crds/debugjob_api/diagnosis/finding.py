@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from debugjob_api.diagnosis.causes import CAUSES, Boundary, Cause
+from debugjob_api.diagnosis.causes import CAUSES, Boundary, Cause, Waiting
 from debugjob_api.protocol.messages import Json
 
 _MOST_CHARACTERS = 2000
@@ -19,10 +19,20 @@ class Finding:
     pods: list[str] = field(default_factory=list)
     exit: str = ""  # Equal for containers that ended alike, whether or not their logs were read.
     log_was_read: bool = False
+    # Where the cause's usual advice does not fit.
+    waiting: Waiting | None = None
+    remedy: str | None = None
+    prevention: str | None = None
 
     @property
     def cause(self) -> Cause:
-        return CAUSES[self.reason]
+        usual = CAUSES[self.reason]
+        return Cause(
+            usual.boundary,
+            self.waiting or usual.waiting,
+            self.remedy or usual.remedy,
+            self.prevention or usual.prevention,
+        )
 
     @property
     def boundary(self) -> Boundary:

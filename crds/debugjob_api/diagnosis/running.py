@@ -1,14 +1,17 @@
 """What has gone wrong with a pod that had started."""
 
 from debugjob_api.diagnosis import exits, wordings
+from debugjob_api.diagnosis.causes import Waiting
 from debugjob_api.diagnosis.finding import Finding, cite, words
 from debugjob_api.diagnosis.snapshot import Snapshot, time_of_event
-from debugjob_api.objects import condition, container_statuses, holds, is_over, title_of
+from debugjob_api.objects import condition, container_statuses, containers_of, holds, is_over
 from debugjob_api.protocol.messages import Json
 from debugjob_api.times import parse_time
 
-_RECOVERED_SECONDS = 600  # The kubelet forgets a container's back-off after as long.
+RECOVERED_SECONDS = 600  # The kubelet forgets a container's back-off after as long.
 _PROBE_SECONDS = 120
+_RESTARTS_OF_A_LOOP = 3
+_CODES_OF_A_KILL = (0, 137, 143)
 
 
 def taken_by_node(pod: Json, snapshot: Snapshot) -> Finding | None:
@@ -35,19 +38,37 @@ def from_node(reason: str, message: str) -> Finding:
 
 
 def points_at_node(pod: Json) -> bool:
+    is_unclaimed = pod["spec"].get("nodeName") and not pod.get("status", {}).get("conditions")
     return (
-        bool(pod.get("status", {}).get("reason"))
+        bool(pod.get("status", {}).get("reason") or is_unclaimed)
         or holds(pod, "DisruptionTarget")
-        or (condition(pod, "Ready").get("status") == "False" and holds(pod, "ContainersReady"))
+        or _is_marked_unready(pod)
     )
 
 
+def _is_marked_unready(pod: Json) -> bool:
+    """As the control plane marks the pods of a silent node. A kubelet changes both conditions."""
+    ready = condition(pod, "Ready")
+    is_gated = ready.get("reason") == "ReadinessGatesNotReady"
+    return ready.get("status") == "False" and holds(pod, "ContainersReady") and not is_gated
+
+
 def _on_silent_node(pod: Json, snapshot: Snapshot) -> Finding | None:
-    node = snapshot.find("Node", pod["spec"].get("nodeName", ""))
-    if not node or is_over(pod) or holds(node, "Ready"):
+    name = pod["spec"].get("nodeName")
+    if not name or is_over(pod):
         return None
-    evidence = _node_evidence(pod, snapshot)
-    return Finding("NodeLost", "the pod's node is not ready", evidence, fix=title_of(node))
+    if node := snapshot.find("Node", name):
+        if holds(node, "Ready"):
+            return None
+        summary, evidence = "the pod's node is not ready", _node_evidence(pod, snapshot)
+    elif snapshot.nodes is not None:
+        summary, evidence = "the pod's node does not exist", [f"There is no node/{name}."]
+    elif _is_marked_unready(pod):
+        summary = "the pod's node seems to be lost"
+        evidence = [f"The pod is marked not ready, though node/{name} last said that it was."]
+    else:
+        return None
+    return Finding("NodeLost", summary, evidence, fix=f"node/{name}")
 
 
 def _node_evidence(pod: Json, snapshot: Snapshot) -> list[str]:
@@ -71,25 +92,62 @@ def failed_containers(pod: Json, snapshot: Snapshot) -> list[Json]:
     for status in own if is_over(pod) and holds(pod, "Initialized") else container_statuses(pod):
         ended, state = exits.last_end(status), status.get("state", {})
         loops = status in own and pod["spec"].get("restartPolicy") == "Always"
+        loops = loops or is_backing_off(status)
         has_recovered = "running" in state and (
-            snapshot.time - parse_time(state["running"]["startedAt"]) > _RECOVERED_SECONDS
+            snapshot.time - parse_time(state["running"]["startedAt"]) > RECOVERED_SECONDS
         )
         if ended and (ended["exitCode"] or loops) and not has_recovered:
             failed.append((exits.end_time(ended), status))
     return [status for _, status in sorted(failed, key=lambda each: each[0])]
 
 
+def is_backing_off(status: Json) -> bool:
+    return bool(status.get("state", {}).get("waiting", {}).get("reason") == "CrashLoopBackOff")
+
+
 def of_pod(pod: Json, snapshot: Snapshot) -> Finding | None:
     events = snapshot.events_of(pod)
     for status in failed_containers(pod, snapshot):
         finding = exits.of_container(pod, status, snapshot)
-        return _killed_by_probe(finding, status, events) or finding
+        killed = _killed_by_hook(finding, pod, status, events)
+        return killed or _killed_by_probe(finding, status, events) or _if_back(finding, status)
     for status in pod.get("status", {}).get("containerStatuses", []):
         failures = _probe_failures(status["name"], events)
         if failures and "running" in status.get("state", {}) and not status.get("ready"):
             summary = f"container {status['name']} is not ready: {words(failures[-1]['message'])}"
             return Finding("NotReady", summary, [cite(failures[-1])], time=snapshot.time)
     return None
+
+
+def _if_back(ending: Finding, status: Json) -> Finding:
+    if "running" in status.get("state", {}) and status.get("ready"):
+        name, restarts = status["name"], status.get("restartCount", 0)
+        times = "once" if restarts == 1 else f"{restarts} times"
+        before = ending.summary.replace(f"container {name}", "it", 1)
+        ending.summary = f"container {name} restarted {times} and runs now; before that, {before}"
+        if restarts < _RESTARTS_OF_A_LOOP:
+            ending.waiting = Waiting.MAY_HELP
+    return ending
+
+
+def _killed_by_hook(ending: Finding, pod: Json, status: Json, events: list[Json]) -> Finding | None:
+    name, ended = status["name"], exits.last_end(status) or {}
+    grace = pod["spec"].get("terminationGracePeriodSeconds", 30)
+    failures = [
+        event
+        for event in events
+        if event.get("reason") == "FailedPostStartHook"
+        and _is_about(event, name)
+        and time_of_event(event) > ending.time - grace - _PROBE_SECONDS
+    ]
+    # A hook also fails when its container crashes under it.
+    if not failures or ending.reason == "OutOfMemory" or ended["exitCode"] not in _CODES_OF_A_KILL:
+        return None
+    container = next((each for each in containers_of(pod["spec"]) if each["name"] == name), {})
+    command = container.get("lifecycle", {}).get("postStart", {}).get("exec", {}).get("command")
+    evidence = [cite(failures[-1]), *([f"The hook: {words(' '.join(command))}"] if command else [])]
+    summary = f"the postStart hook of container {name} fails, and the container is killed for it"
+    return Finding("HookFailed", summary, evidence + ending.evidence, time=ending.time)
 
 
 def _probe_failures(container: str, events: list[Json]) -> list[Json]:

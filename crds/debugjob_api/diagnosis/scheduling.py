@@ -4,13 +4,17 @@ from debugjob_api.diagnosis import admission, node_fit, wordings
 from debugjob_api.diagnosis.causes import Boundary
 from debugjob_api.diagnosis.finding import Finding, cite, words
 from debugjob_api.diagnosis.snapshot import Snapshot
-from debugjob_api.objects import condition, name_of, title_of
+from debugjob_api.objects import condition, name_of, owners_of, title_of
 from debugjob_api.protocol.messages import Json
 from debugjob_api.times import parse_time
 
 _KUEUE_GATE = "kueue.x-k8s.io/admission"
 _SCALING_UP = ("TriggeredScaleUp", "Nominated")
 _SCHEDULER_SECONDS = 30
+_CORRECT_THE_TEMPLATE = (
+    "Delete it and its unbound claims, and create it again with a storageClassName in its claim "
+    "template from: kubectl get storageclasses"
+)
 
 
 def of_pod(pod: Json, snapshot: Snapshot) -> Finding | None:
@@ -68,8 +72,20 @@ def _with_claims(finding: Finding, pod: Json, snapshot: Snapshot) -> Finding:
             finding.evidence.append(cite(events[-1]))
             if "storageclass" in events[-1]["message"] and "not found" in events[-1]["message"]:
                 finding.reason = "StorageClassMissing"
+        if finding.reason == "StorageClassMissing" and _is_from_template(name, pod):
+            finding.fix, finding.remedy = None, _CORRECT_THE_TEMPLATE
         break
     return finding
+
+
+def _is_from_template(claim: str, pod: Json) -> bool:
+    is_stateful = any(owner.get("kind") == "StatefulSet" for owner in owners_of(pod))
+    return any(
+        claim == f"{name_of(pod)}-{volume['name']}"
+        if "ephemeral" in volume
+        else is_stateful and claim == f"{volume['name']}-{name_of(pod)}"
+        for volume in pod["spec"]["volumes"]
+    )
 
 
 def claim_names(pod: Json) -> list[str]:

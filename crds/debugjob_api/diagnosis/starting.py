@@ -1,13 +1,11 @@
 """Why a pod has not started its containers."""
 
-from debugjob_api.diagnosis import exits, scheduling, wordings
+from debugjob_api.diagnosis import exits, overdue, scheduling, wordings
 from debugjob_api.diagnosis.causes import Boundary
 from debugjob_api.diagnosis.finding import Finding, cite, words
 from debugjob_api.diagnosis.snapshot import Snapshot
 from debugjob_api.objects import container_statuses, holds
-from debugjob_api.protocol.durations import format_duration
 from debugjob_api.protocol.messages import Json
-from debugjob_api.times import parse_time
 
 ROUTINE_WAITS = ("PodInitializing", "ContainerCreating")
 PULL_FAILURES = (
@@ -24,7 +22,7 @@ _BEFORE_CONTAINERS = {
     "FailedCreatePodSandBox": wordings.SANDBOX,
     "NetworkNotReady": wordings.SANDBOX,
 }
-_SLOW_INIT_SECONDS = 600
+_BLOCKING_INIT_SECONDS = 600
 
 
 def of_pod(pod: Json, snapshot: Snapshot) -> Finding | None:
@@ -37,10 +35,14 @@ def of_pod(pod: Json, snapshot: Snapshot) -> Finding | None:
         if waiting.get("reason") not in (None, *ROUTINE_WAITS, "CrashLoopBackOff"):
             why = words(waiting.get("message")) or waiting["reason"]
             summary = f"container {status['name']} cannot start yet: {why}"
-            return Finding(wordings.START.reason_of(why), summary, [f"{waiting['reason']}: {why}"])
-        if _is_plain_init(pod, status["name"]) and (finding := _of_init(pod, status, snapshot)):
+            is_hook = waiting["reason"] == "PostStartHookError"
+            reason = "HookFailed" if is_hook else wordings.START.reason_of(why)
+            return Finding(reason, summary, [f"{waiting['reason']}: {why}"])
+        if overdue.is_plain_init(pod, status["name"]) and (
+            finding := _of_init(pod, status, snapshot)
+        ):
             return finding
-    return _from_events(pod, snapshot)
+    return overdue.slow_init(pod, snapshot, _BLOCKING_INIT_SECONDS) or _from_events(pod, snapshot)
 
 
 def failed_pulls(events: list[Json]) -> list[Json]:
@@ -64,13 +66,6 @@ def _pull_failure(status: Json, events: list[Json]) -> Finding:
     return Finding(reason, summary, [f"Container {status['name']}: {waiting['reason']}", *evidence])
 
 
-def _is_plain_init(pod: Json, name: str) -> bool:
-    return any(
-        each["name"] == name and each.get("restartPolicy") != "Always"
-        for each in pod["spec"].get("initContainers", [])
-    )
-
-
 def _of_init(pod: Json, status: Json, snapshot: Snapshot) -> Finding | None:
     if (ended := exits.last_end(status)) and ended["exitCode"]:
         finding = exits.of_container(pod, status, snapshot)
@@ -78,20 +73,14 @@ def _of_init(pod: Json, status: Json, snapshot: Snapshot) -> Finding | None:
         if finding.reason not in ("OutOfMemory", "CommandNotFound"):
             finding.reason = "InitContainerFailed"
         return finding
-    running = status.get("state", {}).get("running")
-    if (
-        running
-        and (seconds := snapshot.time - parse_time(running["startedAt"])) > _SLOW_INIT_SECONDS
-    ):
-        summary = f"init container {status['name']} is still running"
-        return Finding(
-            "InitContainerSlow", summary, [f"It began {format_duration(seconds, 1)} ago."]
-        )
     return None
 
 
 def _from_events(pod: Json, snapshot: Snapshot) -> Finding | None:
-    has_begun = any("waiting" not in each.get("state", {}) for each in container_statuses(pod))
+    has_begun = any(
+        "waiting" not in each.get("state", {}) or exits.last_end(each)
+        for each in container_statuses(pod)
+    )
     events = snapshot.events_of(pod)
     if has_begun or holds(pod, "PodReadyToStartContainers") or not events:
         return None

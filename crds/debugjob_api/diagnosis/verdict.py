@@ -5,15 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from debugjob_api import names
-from debugjob_api.diagnosis import controllers, exits, running, starting
-from debugjob_api.diagnosis.causes import Boundary
+from debugjob_api.diagnosis import controllers, overdue, retries, running, starting
+from debugjob_api.diagnosis.causes import Boundary, Waiting
 from debugjob_api.diagnosis.finding import Finding, counted
 from debugjob_api.diagnosis.snapshot import Snapshot
-from debugjob_api.objects import container_statuses, name_of
-from debugjob_api.protocol.messages import Json
+from debugjob_api.objects import container_statuses, name_of, title_of
 
 _ORDER = list(Boundary)
-_KINDS_OF_EXIT_READ, _LOGS_OF_EACH = 3, 2
+_PAUSED = "it is suspended, so it starts no new Jobs"
 
 
 def findings_of(snapshot: Snapshot) -> list[Finding]:
@@ -26,62 +25,56 @@ def findings_of(snapshot: Snapshot) -> list[Finding]:
     above = [subject, *snapshot.controllers]
     missing = filter(None, (controllers.missing_pods(body, snapshot) for body in above))
     found += _fold(list(missing))
+    found += _fold([each for body in above if (each := controllers.missing_node(body, snapshot))])
     endings = [each for body in above if (each := controllers.ending(body, snapshot))]
     # That a Job has failed is no news once its pods have said why.
     found += [each for each in endings if each.reason == "DeadlineExceeded" or not found][-1:]
+    if not found and (vanished := controllers.vanished_run(snapshot)):
+        found.append(vanished)
     if not (found or snapshot.pods) and (idle := controllers.no_pods(snapshot)):
         found.append(idle)
-    return sorted(found, key=_precedence)
-
-
-def logs_to_read(snapshot: Snapshot) -> list[tuple[Json, Json]]:
-    """A bounded sample of pods, with a container's status: the first to end in each way."""
-    alike: dict[tuple[str, int], list[tuple[float, str, Json, Json]]] = {}
-    for pod in _pods_that_matter(snapshot):
-        for status in running.failed_containers(pod, snapshot)[:1]:
-            ended = exits.last_end(status) or {}
-            entry = exits.end_time(ended), name_of(pod), pod, status
-            alike.setdefault((status["name"], ended["exitCode"]), []).append(entry)
-    groups = [sorted(each, key=lambda entry: entry[:2]) for each in alike.values()]
-    groups.sort(key=lambda group: group[0][:2])
-    return [entry[2:] for each in groups[:_KINDS_OF_EXIT_READ] for entry in each[:_LOGS_OF_EACH]]
+    for finding in found if controllers.is_paused_schedule(subject) else ():
+        finding.evidence.insert(0, f"{title_of(subject)}: {_PAUSED}.")
+    exits_read = {each.exit for each in found if each.exit and each.log_was_read}
+    return sorted(found, key=lambda each: _precedence(each, exits_read))
 
 
 def state_of(snapshot: Snapshot) -> str:
     """For a workload with no findings."""
+    state = _state_of_pods(snapshot)
+    return f"{state}; {_PAUSED}" if controllers.is_paused_schedule(snapshot.subject) else state
+
+
+def _state_of_pods(snapshot: Snapshot) -> str:
     if not snapshot.pods:
         if controllers.is_idle(snapshot):
             return "nothing is meant to run at present"
         is_done = any(map(controllers.has_succeeded, [snapshot.subject, *snapshot.controllers]))
         return "it has finished" if is_done else "it has no pods yet"
     phases = Counter(pod.get("status", {}).get("phase", "Pending") for pod in snapshot.pods)
-    words = {"Pending": "starting"}
+    words = {"Pending": "starting", "Failed": "failed earlier"}
     parts = [f"{counted(n, 'pod')} {words.get(k, k.lower())}" for k, n in sorted(phases.items())]
     restarts = sum(s.get("restartCount", 0) for p in snapshot.pods for s in container_statuses(p))
     return ", ".join(parts) + (f", after {counted(restarts, 'restart')}" if restarts else "")
 
 
-def _pods_that_matter(snapshot: Snapshot) -> list[Json]:
-    """Not the failed pods of a Job that went on to succeed, or that a Deployment has replaced."""
-    settled = set()
-    for body in (snapshot.subject, *snapshot.controllers):
-        is_whole = body["kind"] == "ReplicaSet" and (
-            body.get("status", {}).get("readyReplicas", 0) >= body["spec"].get("replicas", 1)
-        )
-        for child in snapshot.children_of(body):
-            has_failed = child.get("status", {}).get("phase") == "Failed"
-            if has_failed and (is_whole or controllers.has_succeeded(body)):
-                settled.add(child["metadata"]["uid"])
-    return [pod for pod in snapshot.pods if pod["metadata"]["uid"] not in settled]
-
-
 def _of_pods(snapshot: Snapshot) -> Iterator[Finding]:
-    for pod in _pods_that_matter(snapshot):
-        finding = running.taken_by_node(pod, snapshot)
-        if not finding and "deletionTimestamp" not in pod["metadata"]:
-            finding = starting.of_pod(pod, snapshot) or running.of_pod(pod, snapshot)
-        if finding:
+    replaced = retries.replaced(snapshot)
+    for pod in retries.pods_that_matter(snapshot):
+        is_leaving = "deletionTimestamp" in pod["metadata"]
+        rules = (
+            [overdue.terminating]
+            if is_leaving
+            else [starting.of_pod, running.of_pod, overdue.of_pod]
+        )
+        findings = (rule(pod, snapshot) for rule in (running.taken_by_node, *rules))
+        if finding := next(filter(None, findings), None):
             finding.pods = [name_of(pod)]
+            if pod["metadata"]["uid"] in replaced:
+                finding.summary = (
+                    f"a failed pod's replacement runs now; before that, {finding.summary}"
+                )
+                finding.waiting = Waiting.MAY_HELP
             yield finding
 
 
@@ -89,7 +82,7 @@ def _fold(findings: list[Finding]) -> list[Finding]:
     groups: dict[tuple[str, str], list[Finding]] = {}
     for finding in sorted(findings, key=lambda each: (not each.log_was_read, each.time)):
         summary = finding.summary.replace(finding.pods[0], "") if finding.pods else finding.summary
-        likeness = finding.exit + re.sub(r"[0-9a-f-]{8,}|\d+", "", summary)
+        likeness = finding.exit + re.sub(r"[0-9a-f-]{8,}|\d+[hms]?", "", summary)
         groups.setdefault((finding.reason, likeness), []).append(finding)
     folded: list[Finding] = []
     for first, *rest in groups.values():
@@ -97,16 +90,18 @@ def _fold(findings: list[Finding]) -> list[Finding]:
         read = [each for each in folded if each.log_was_read and each.exit == first.exit]
         if first.exit and not first.log_was_read and len(read) == 1:
             read[0].pods += first.pods
+            more = counted(len(first.pods), "more pod")
             read[0].evidence.append(
-                f"{counted(len(first.pods), 'more pod')} ended alike; logs not read."
+                f"Logs not read: {more} with this exit code, whose cause may differ."
             )
         else:
             folded.append(first)
     return folded
 
 
-def _precedence(finding: Finding) -> tuple[int, bool, float, int]:
+def _precedence(finding: Finding, exits_read: set[str]) -> tuple[int, bool, bool, float, int]:
     """Once pods run, the boundaries no longer follow each other, and the clock decides."""
     position = _ORDER.index(finding.boundary)
     stage = min(position, _ORDER.index(Boundary.EXITS))
-    return stage, finding.reason == "PeerFailed", finding.time, position
+    says_less = finding.exit in exits_read and not finding.log_was_read
+    return stage, finding.reason == "PeerFailed", says_less, finding.time, position

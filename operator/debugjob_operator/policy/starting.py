@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from debugjob_api.diagnosis import admission, starting
+from debugjob_api.diagnosis import admission, running, starting
 from debugjob_api.diagnosis.causes import Boundary
 from debugjob_api.diagnosis.finding import Finding
 from debugjob_api.diagnosis.snapshot import Snapshot
@@ -63,11 +63,19 @@ def step_of_pod(pod: Json, observed: Observed, now: float) -> Step:
             or "repository does not exist" in finding.summary
         )
         return Step(reason, text(finding.summary), is_fatal, finding)
+    # Only then: a probe that fails, or a restart that has helped, is part of a slow start.
+    if any(map(_is_looping, container_statuses(pod))) and (loop := running.of_pod(pod, snapshot)):
+        return Step("CrashLoopBackOff", text(loop.summary), False, loop)
     if not pod["spec"].get("nodeName"):
         return Step("Scheduling", "scheduling")
     if events and events[-1].get("reason") == "Pulling":
         return Step("Pulling", text(events[-1]["message"]).replace("Pulling", "pulling", 1))
     return Step("Starting", f"starting on node {pod['spec']['nodeName']}")
+
+
+def _is_looping(status: Json) -> bool:
+    has_failed = status.get("state", {}).get("terminated", {}).get("exitCode")
+    return bool(has_failed and status.get("restartCount")) or running.is_backing_off(status)
 
 
 def _queued(observed: Observed) -> Step:

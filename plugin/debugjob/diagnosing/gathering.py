@@ -10,7 +10,7 @@ from debugjob.workloads.reading import Reader
 from debugjob_api import names
 from debugjob_api.cluster.errors import ApiError
 from debugjob_api.cluster.kinds import CLAIMS, EVENTS, NODES, PODS, Kind
-from debugjob_api.diagnosis import exits, running, scheduling, verdict
+from debugjob_api.diagnosis import controllers, running, sampling, scheduling
 from debugjob_api.diagnosis.snapshot import Snapshot, Usage, time_of_event
 from debugjob_api.objects import labels_of, name_of, owners_of, title_of
 from debugjob_api.protocol.messages import Json
@@ -31,17 +31,19 @@ async def take_snapshot(reader: Reader, subject: Json) -> Snapshot:
     family, events = await asyncio.gather(family_of(reader, subject), reader.all(EVENTS, "Events"))
     draft = Snapshot(time.time(), subject, family.owners, family.controllers, family.pods)
     unplaced = [pod for pod in draft.live_pods if not pod["spec"].get("nodeName")]
-    looks_at_nodes = unplaced or any(map(running.points_at_node, draft.pods))
+    is_pinned = any(map(controllers.pinned_node, [subject, *draft.controllers]))
+    looks_at_nodes = unplaced or is_pinned or any(map(running.points_at_node, draft.pods))
     claims, queued, nodes, usage, logs = await asyncio.gather(
         _claims(reader, unplaced),
         _kueue_workloads(reader, draft),
         reader.all(NODES, "nodes", is_everywhere=True) if looks_at_nodes else asyncio.sleep(0),
         _usage(reader, draft) if unplaced else asyncio.sleep(0),
-        _logs(reader, draft),
+        _logs(reader, sampling.first_logs(draft)),
     )
     for node in nodes or []:
         node.get("status", {}).pop("images", None)
     draft.related, draft.nodes, draft.usage, draft.logs = claims + queued, nodes, usage, logs
+    draft.logs |= await _logs(reader, sampling.further_logs(draft))
     draft.events, draft.unseen = _own_events(events or [], draft), sorted(reader.unseen)
     return draft.fresh()
 
@@ -53,18 +55,21 @@ def _own_events(events: list[Json], snapshot: Snapshot) -> list[Json]:
     created = parse_time(snapshot.subject["metadata"]["creationTimestamp"])
     parents = {name_of(body) for body in makers if body["kind"] != "Pod"}
 
-    def is_of_departed_pod(event: Json) -> bool:
+    # Of a CronJob's Jobs only the last is looked at, unless it is gone.
+    kinds = ("Pod", "Job") if controllers.vanished_run(snapshot) else ("Pod",)
+
+    def is_of_departed(event: Json) -> bool:
         """By its name: the maker's, perhaps an index, and a suffix."""
         about = event["involvedObject"]
         stem = about.get("name", "").rpartition("-")[0]
         maker, _, index = stem.rpartition("-")
         is_named = stem in parents or (maker in parents and index.isdecimal())
-        return about.get("kind") == "Pod" and is_named and time_of_event(event) >= created
+        return about.get("kind") in kinds and is_named and time_of_event(event) >= created
 
     by_name = {(body["kind"], name_of(body)): body["metadata"]["uid"] for body in bodies}
     for about in (event["involvedObject"] for event in events):
         about.setdefault("uid", by_name.get((about.get("kind"), about.get("name")), ""))
-    return [e for e in events if e["involvedObject"]["uid"] in uids or is_of_departed_pod(e)]
+    return [e for e in events if e["involvedObject"]["uid"] in uids or is_of_departed(e)]
 
 
 async def _claims(reader: Reader, pods: list[Json]) -> list[Json]:
@@ -112,13 +117,13 @@ async def _usage(reader: Reader, snapshot: Snapshot) -> Usage | None:
     return {node: {k: dict(v) for k, v in holders.items()} for node, holders in usage.items()}
 
 
-async def _logs(reader: Reader, snapshot: Snapshot) -> dict[str, str]:
-    async def read(pod: Json, status: Json) -> tuple[str, str | None]:
-        name, is_previous = status["name"], "terminated" not in status["state"]
-        log = await reader.log(pod, name, _LOG_LINES, _LOG_BYTES, is_previous)
-        if log is None and status.get("restartCount"):  # It has moved on since we looked.
-            log = await reader.log(pod, name, _LOG_LINES, _LOG_BYTES, not is_previous)
-        return exits.log_key(pod, name), log
+async def _logs(reader: Reader, wanted: list[sampling.Log]) -> dict[str, str]:
+    async def read(log: sampling.Log) -> str | None:
+        pod, name = log.pod, log.status["name"]
+        text = await reader.log(pod, name, _LOG_LINES, _LOG_BYTES, log.is_previous)
+        if text is None and log.status.get("restartCount"):  # It has moved on since we looked.
+            text = await reader.log(pod, name, _LOG_LINES, _LOG_BYTES, not log.is_previous)
+        return text
 
-    found = await asyncio.gather(*(read(*each) for each in verdict.logs_to_read(snapshot)))
-    return {key: log for key, log in found if log is not None}
+    texts = await asyncio.gather(*map(read, wanted))
+    return {log.key: text for log, text in zip(wanted, texts, strict=True) if text is not None}

@@ -1,0 +1,58 @@
+"""Which logs to read. Their number does not grow with that of the pods."""
+
+from typing import NamedTuple
+
+from debugjob_api.diagnosis import exits, overdue, retries, running
+from debugjob_api.diagnosis.snapshot import Snapshot
+from debugjob_api.objects import name_of
+from debugjob_api.protocol.messages import Json
+
+_KINDS_OF_EXIT_READ, _LOGS_OF_EACH = 3, 2
+_MORE_FROM_EACH_END = 8
+
+
+class Log(NamedTuple):
+    pod: Json
+    status: Json  # The container's.
+    is_previous: bool
+
+    @property
+    def key(self) -> str:
+        return exits.log_key(self.pod, self.status["name"])
+
+
+def first_logs(snapshot: Snapshot) -> list[Log]:
+    """Of the first containers to end in each way, and of a slow init container."""
+    groups: dict[tuple[str, int], list[Log]] = {}
+    for log in _of_failures(snapshot):
+        code = (exits.last_end(log.status) or {})["exitCode"]
+        groups.setdefault((log.status["name"], code), []).append(log)
+    sample = [each[:_LOGS_OF_EACH] for each in groups.values()][:_KINDS_OF_EXIT_READ]
+    slow = [
+        Log(pod, status, False)
+        for pod in snapshot.live_pods
+        if (status := overdue.slow_init_status(pod, snapshot)) and not exits.last_end(status)
+    ]
+    return [log for each in sample for log in each] + slow[:_LOGS_OF_EACH]
+
+
+def further_logs(snapshot: Snapshot) -> list[Log]:
+    """If those read only blame a peer. The pod at fault may be slow to exit, and so end last."""
+    logs = _of_failures(snapshot)
+    read = [log for log in logs if log.key in snapshot.logs]
+    if {exits.of_container(log.pod, log.status, snapshot).reason for log in read} != {"PeerFailed"}:
+        return []
+    unread = [log for log in logs if log.key not in snapshot.logs]
+    return unread[:_MORE_FROM_EACH_END] + unread[_MORE_FROM_EACH_END:][-_MORE_FROM_EACH_END:]
+
+
+def _of_failures(snapshot: Snapshot) -> list[Log]:
+    """The first to end comes first."""
+    logs = [
+        Log(pod, status, "terminated" not in status["state"])
+        for pod in retries.pods_that_matter(snapshot)
+        for status in running.failed_containers(pod, snapshot)[:1]
+    ]
+    return sorted(
+        logs, key=lambda log: (exits.end_time(exits.last_end(log.status) or {}), name_of(log.pod))
+    )
