@@ -41,3 +41,8 @@ class Observed:
     @property
     def is_suspended(self) -> bool:
         return any(each["spec"].get("suspend") for each in self.workloads)
+
+    @property
+    def is_partly_admitted(self) -> bool:
+        """A queue admits each group's Job on its own."""
+        return self.is_suspended and not all(each["spec"].get("suspend") for each in self.workloads)

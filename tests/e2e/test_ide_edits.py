@@ -4,6 +4,8 @@ import signal
 import urllib.request
 
 from tests.cluster.images import image_for
+from tests.cluster.storage import storage_emulator
+from tests.support.waiting import eventually
 
 
 def edit_in_pod(ws, name, text):
@@ -59,6 +61,17 @@ def test_edits_outlive_the_pod_of_a_session_that_has_expired(ws):
     ws.plugin("pull", "job").succeeds()
     assert (ws.folder / "new.py").read_text() == "from the pod\n"
     ws.plugin("delete", "job").succeeds()
+
+
+def test_edits_are_in_the_bucket_when_the_session_has_gone(ws):
+    with storage_emulator() as storage:
+        ws.env |= {"STORAGE_EMULATOR_HOST": storage.local, "DEBUGJOB_BUCKET": storage.bucket}
+        workspace_left_alone(ws, "-e", f"STORAGE_EMULATOR_HOST={storage.in_cluster}")
+        edit_in_pod(ws, "first.py", "from the pod\n")
+        ws.kubectl("delete", "debugsession", "job")
+        eventually(lambda: not ws.pods(), "the pod's end")
+        ws.plugin("pull", "job").succeeds()
+    assert (ws.folder / "first.py").read_text() == "from the pod\n"
 
 
 def test_an_image_that_cannot_run_the_ide_says_so_and_holds_nothing(ws):

@@ -17,7 +17,7 @@ _AGENT_PATIENCE_SECONDS = 15
 def pod_statuses(observed: Observed, now: float) -> list[PodStatus]:
     session = observed.session
     # Kueue takes back the pods of a Job that it preempts. Before the start, nothing is lost.
-    if observed.is_suspended and not session.time_of("started"):
+    if observed.is_suspended and not (observed.is_partly_admitted or session.time_of("started")):
         return []
     known = {entry["host"]: entry for entry in session.pods}
     for pod in observed.pods if "workload" in session.status and not session.is_finished else []:

@@ -87,6 +87,8 @@ class Rewriter:
             for words in (owner.get("command", []), owner.get("args", [])):
                 for index, word in enumerate(words):
                     words[index] = self._noted("the command", word, flag)
+                    if owner is not container:  # There only a shell expands variables.
+                        words[index] = re.sub(r"\$\((DEBUGJOB_\w+)\)", r"${\1}", words[index])
                     flag = word.lstrip("-") if re.fullmatch(r"--?[\w-]+", word) else ""
         values = {each["name"]: each.get("value", "") for each in container.get("env", [])}
         doubts = self.addresses.own_name.doubts(

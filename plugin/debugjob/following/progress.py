@@ -33,9 +33,8 @@ class Progress:
         for notice in session.status.get("notices", []):
             self.warn_once(notice)
         if since := session.status.get("times", {}).get("unchanged"):
-            self.warn_once(
-                f"no rank has moved since {since}", f"See: kubectl debugjob stacks {session.name}"
-            )
+            stacks = f"kubectl debugjob stacks {session.name} -n {session.namespace}"
+            self.warn_once(f"no rank has moved since {since}", f"See: {stacks}")
         if not session.is_finished:
             for pod in session.pods:
                 if pod["state"] in (PodState.LOST, PodState.FAILED) and session.hosts > 1:

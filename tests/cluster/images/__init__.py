@@ -1,4 +1,4 @@
-"""The product's two images, and the images that tests run programs in."""
+"""The product's images, and the images that tests run programs in."""
 
 from tests.cluster.commands import ClusterDownError
 

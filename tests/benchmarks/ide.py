@@ -1,0 +1,46 @@
+"""The IDE, beside a bare pod whose image holds the same code-server."""
+
+import time
+import urllib.request
+
+from tests.benchmarks.measuring import ratio, workspace
+from tests.cluster import access
+from tests.support.command import Command
+
+IN_IMAGE = "/opt/debugjob/ide"
+
+
+def _ours(ws):
+    return ws.run("--ide", "--port", 0).says(r"the IDE is at (\S+)\n")[1]
+
+
+def _bare_pod(ws, image):
+    def kubectl(*args):
+        argv = access.kubectl_command("--namespace", ws.namespace, *args)
+        ws.commands.append(Command(argv, ws.folder, ws.env))
+        return ws.commands[-1]
+
+    server = [f"{IN_IMAGE}/bin/node", f"{IN_IMAGE}/code-server", "--bind-addr=127.0.0.1:8080"]
+    pod = [f"--image={image}", "--", "env", "HOME=/tmp", *server, "--disable-update-check"]
+    ws.kubectl("create", "job", "bare", *pod)
+    name = kubectl("get", "pods", "--watch").says(r"(bare-\w+) .* Running")[1]
+    kubectl("logs", "--follow", name).says("listening on")
+    forward = kubectl("port-forward", "--address=127.0.0.1", name, ":8080")
+    return "http://" + forward.says(r"(127.0.0.1:\d+) ")[1]
+
+
+def login_page():
+    [operator] = access.get("--namespace=debugjob-system", "deployments")["items"]
+    variables = operator["spec"]["template"]["spec"]["containers"][0]["env"]
+    [image] = [each["value"] for each in variables if each["name"] == "DEBUGJOB_IDE_IMAGE"]
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def time_for(start):
+        with workspace() as ws:
+            ws.write("train.py", "pass\n")
+            began = time.perf_counter()
+            assert b"password" in direct.open(start(ws)).read()
+            return time.perf_counter() - began
+
+    pairs = [(time_for(_ours), time_for(lambda ws: _bare_pod(ws, image))) for _ in range(5)]
+    yield ratio("Command to the IDE's login page / a bare pod", pairs, 1.5)
