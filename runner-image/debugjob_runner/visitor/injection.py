@@ -16,12 +16,13 @@ import sys
 from elftools.elf.elffile import ELFFile
 
 from debugjob_runner.visitor import container
-from debugjob_runner.visitor.tracee import Tracee, TraceError, borrowed
+from debugjob_runner.visitor.tracee import FUTEX, Tracee, TraceError, borrowed
 
 # read, poll, select, pause, nanosleep, accept, recvfrom, recvmsg, wait4, futex, clock_nanosleep,
 # epoll_wait, waitid, pselect6, ppoll, epoll_pwait, accept4, and restart_syscall for any of them.
-# A thread in one of these is not in the middle of malloc, which starting a thread needs.
+# Starting a thread needs malloc, and of these only futex can be a wait in the middle of that.
 _WAITS = {0, 7, 23, 34, 35, 43, 45, 47, 61, 202, 230, 232, 247, 270, 271, 281, 288, 219}
+_MUTEX_WAIT = ["0x80", "0x2"]  # The operation and value of a futex call for a lock of glibc's.
 _C_LIBRARY = re.compile(r"/(libc[.-]|ld-musl)[^/]*$")
 _FUNCTIONS = (
     "mmap",
@@ -80,13 +81,14 @@ def _start_routine(functions: dict[str, int]) -> bytes:
 
 
 def _waiting_threads(pid: int) -> list[int]:
-    calls = {
-        int(t): container.read(pid, f"task/{t}/syscall") for t in os.listdir(f"/proc/{pid}/task")
-    }
-    numbers = {tid: call.partition(" ")[0] for tid, call in sorted(calls.items())}
-    return [tid for tid, number in numbers.items() if number.isdigit() and int(number) in _WAITS][
-        :8
-    ]
+    """Those least likely to be inside malloc come first."""
+    waiting = []
+    for tid in map(int, os.listdir(f"/proc/{pid}/task")):
+        number, *arguments = container.read(pid, f"task/{tid}/syscall").split(" ")
+        if number.isdigit() and int(number) in _WAITS:
+            is_futex = int(number) == FUTEX
+            waiting.append((is_futex, is_futex and arguments[1:3] == _MUTEX_WAIT, tid))
+    return [tid for *_, tid in sorted(waiting)[:8]]
 
 
 def _find_functions(pid: int) -> dict[str, int]:

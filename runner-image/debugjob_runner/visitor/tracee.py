@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_CONT, _DETACH, _SEIZE, _INTERRUPT = 7, 17, 0x4206, 0x4207
+_CONT, _DETACH, _GET_SIGNAL, _SEIZE, _INTERRUPT = 7, 17, 0x4202, 0x4206, 0x4207
 _GET_REGISTERS, _SET_REGISTERS, _GET_MASK, _SET_MASK = 0x4204, 0x4205, 0x420A, 0x420B
 _GENERAL, _VECTOR = 1, 0x202  # NT_PRSTATUS and NT_X86_XSTATE.
 _ANY_THREAD = 0x40000000  # __WALL
@@ -28,7 +28,10 @@ _ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
 _RED_ZONE, _DIRECTION_FLAG = 256, 0x400
 _WORD = 2**64 - 1
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
+_SENT_BY_OTHERS = (0, -1)  # SI_USER and SI_QUEUE.
+_INTERRUPTED = -512  # ERESTARTSYS
 _SECONDS = 5
+FUTEX = 202
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -61,15 +64,44 @@ class Tracee:
         registers["eflags"] &= ~_DIRECTION_FLAG
         changed = struct.pack(f"{len(_NAMES)}Q", *(registers[name] & _WORD for name in _NAMES))
         self._set_registers(_GENERAL, changed + self._general[len(changed) :])
-        _ptrace(_CONT, self._tid)
-        if _next_stop(self._tid, _SECONDS) is None:
-            _ptrace(_INTERRUPT, self._tid)
-            _next_stop(self._tid, None)
-        after = dict(zip(_NAMES, struct.unpack_from(f"{len(_NAMES)}q", self._registers(_GENERAL))))
+        self._run_until_fault()
+        after = self._named_registers()
         if after["rip"] != 0:
             raise TraceError("a call inside the process did not return")
-        result: int = after["rax"]
-        return result
+        return after["rax"]
+
+    def _run_until_fault(self) -> None:
+        """A call that is left midway may keep a lock of malloc's, so it runs through every stop.
+
+        Signals are passed on. After a SIGSTOP, the kernel stops this thread too once we detach.
+        """
+        passed_on = 0
+        while True:
+            _ptrace(_CONT, self._tid, 0, passed_on)
+            status = _next_stop(self._tid, _SECONDS)
+            if is_overdue := status is None:
+                _ptrace(_INTERRUPT, self._tid)
+                status = _next_stop(self._tid, None)
+            assert status is not None
+            number, is_signal = os.WSTOPSIG(status), not status >> 16
+            if is_signal and number in _FAULTS and self._signal_code() not in _SENT_BY_OTHERS:
+                return
+            if is_overdue and not is_signal and number == signal.SIGTRAP and self._awaits_lock():
+                # The thread may hold that lock itself, so to wait on could hang the job.
+                raise TraceError("a lock that is needed to start a thread stays taken")
+            passed_on = number if is_signal else 0
+
+    def _awaits_lock(self) -> bool:
+        registers = self._named_registers()
+        return (registers["orig_rax"], registers["rax"]) == (FUTEX, _INTERRUPTED)
+
+    def _signal_code(self) -> int:
+        details = (ctypes.c_int * 32)()
+        _ptrace(_GET_SIGNAL, self._tid, 0, details)
+        return int(details[2])
+
+    def _named_registers(self) -> dict[str, int]:
+        return dict(zip(_NAMES, struct.unpack_from(f"{len(_NAMES)}q", self._registers(_GENERAL))))
 
     @contextmanager
     def _preserved(self) -> Iterator[None]:
