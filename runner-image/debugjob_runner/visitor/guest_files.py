@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import shutil
 
@@ -13,20 +14,36 @@ from debugjob_runner.visitor.spy import PAYLOAD
 FOLDER_NAME = ".debugjob-guest"
 _PLACES = ("/tmp", "/var/tmp", "/dev/shm")
 
-# For any version of Python, and silent: a stuck rank may come to it long after we have left.
+# Silent: a stuck rank may come to it long after we have left.
 _BOOT = """\
-try: exec(compile(open({file!r}).read(), {file!r}, "exec"), {{"payload": {folder!r}}})
-except Exception: pass
+try:
+    with open({file!r}, "rb") as file:
+        source = file.read()
+    exec(compile(source, {file!r}, "exec"), {{"payload": {folder!r}}})
+except Exception:
+    pass
 """
+_TAKEN = (
+    "another debugger is already attached to this container. "
+    "End that `attach`, or wait out its --pause-timeout if it has vanished"
+)
 
 
 class GuestFiles:
     def __init__(self, pid: int) -> None:
         # A descriptor, as the way through /proc would end with that process.
-        self.root = f"/proc/self/fd/{os.open(container.root_of(pid), os.O_PATH)}"
-        self.folder = self._make_folder()
+        root = os.open(container.root_of(pid), os.O_PATH)
+        self.root = f"/proc/self/fd/{root}"
+        self._lock: int | None = None
+        try:
+            self.folder = self._make_folder()
+        except Refused:
+            os.close(root)
+            raise
         self.path = self.root + self.folder
-        self.boot_code = _BOOT.format(file=f"{self.folder}/guest.py", folder=self.folder)
+        boot = _BOOT.format(file=f"{self.folder}/guest.py", folder=self.folder)
+        # It is run in the program's `__main__`, where `compile` or `open` may mean anything.
+        self.boot_code = f"__import__('builtins').exec({boot!r}, {{}})"
 
     def fill(self, version: tuple[int, ...] | None) -> None:
         trees = (
@@ -42,16 +59,47 @@ class GuestFiles:
             raise Refused(f"debugpy cannot be copied to {self.folder}: {error}"[:300]) from error
 
     def remove(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
+        if self._lock is not None:
+            shutil.rmtree(self.path, ignore_errors=True)
+            os.close(self._lock)
+            self._lock = None
 
     def _make_folder(self) -> str:
-        for place in _PLACES:
+        places = [place for place in _PLACES if not os.path.islink(self.root + place)]
+        for place in places:
+            _remove_if_abandoned(f"{self.root}{place}/{FOLDER_NAME}")
+        for place in places:
             path = f"{self.root}{place}/{FOLDER_NAME}"
-            if not os.path.islink(self.root + place) and os.access(self.root + place, os.W_OK):
-                shutil.rmtree(path, ignore_errors=True)
-                try:
-                    os.mkdir(path, 0o755)
-                except OSError:
-                    continue
-                return f"{place}/{FOLDER_NAME}"
+            try:
+                os.mkdir(path, 0o755)
+                self._lock = _lock(path)
+            except OSError:
+                _remove_if_abandoned(path)  # Refuses, if another visitor was faster.
+                continue
+            return f"{place}/{FOLDER_NAME}"
         raise Refused(f"the container has no writable folder among {', '.join(_PLACES)}")
+
+
+def _remove_if_abandoned(path: str) -> None:
+    try:
+        lock = _lock(path)
+    except OSError:
+        return
+    shutil.rmtree(path, ignore_errors=True)
+    os.close(lock)
+
+
+def _lock(path: str) -> int:
+    """The lock ends with the visitor that holds it, however that ends."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        is_ours = os.path.samestat(os.fstat(descriptor), os.lstat(path))
+    except (BlockingIOError, FileNotFoundError):
+        is_ours = False
+    except OSError:  # A file system without locks.
+        is_ours = True
+    if not is_ours:
+        os.close(descriptor)
+        raise Refused(_TAKEN)
+    return descriptor

@@ -151,7 +151,11 @@ class Visit:
             run.root, run.folder = self._files.root, Path(os.readlink(f"/proc/{pids[0]}/cwd"))
             run.ranks.socket_path = Path(self._files.path, "hook")
             await run.ranks.listen()
-        await asyncio.to_thread(self._files.fill, version)
+        try:
+            await asyncio.to_thread(self._files.fill, version)
+        except Refused:
+            self._files = None  # The folder is gone, and the next one may be another visitor's.
+            raise
         return self._files
 
     async def keep_deadline(self, has_client: Callable[[], bool]) -> None:
