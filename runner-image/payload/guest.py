@@ -1,10 +1,11 @@
 """What a visitor has a running Python execute, with `payload` set. It must return at once."""
 
+# Until the imports are guarded, only modules that no file of the program's can stand in for.
 import _thread
-import contextlib
-import importlib.util
 import os
 import sys
+from _frozen_importlib import module_from_spec
+from _frozen_importlib_external import spec_from_file_location
 
 
 def import_threading():
@@ -22,16 +23,20 @@ def import_threading():
 
 
 def enter(payload):
-    import_threading()
     if "debugjob_runner" not in sys.modules:  # By its path: the program's own stays as it is.
         path = os.path.join(payload, "lib", "debugjob_runner", "__init__.py")
-        spec = importlib.util.spec_from_file_location("debugjob_runner", path)
-        sys.modules["debugjob_runner"] = importlib.util.module_from_spec(spec)
-    importlib.import_module("debugjob_runner.hook.guest").enter(payload)
+        spec = spec_from_file_location("debugjob_runner", path)
+        sys.modules["debugjob_runner"] = module_from_spec(spec)
+    from debugjob_runner.hook.guest_imports import Guarded
+
+    with Guarded():
+        import_threading()
+        from debugjob_runner.hook import guest
+    guest.enter(payload)
 
 
 try:
     enter(payload)  # noqa: F821
-except Exception as error:
-    with contextlib.suppress(OSError), open(os.path.join(payload, "failure"), "w") as file:  # noqa: F821
+except Exception as error:  # The boot code silences a failure to write this.
+    with open(os.path.join(payload, "failure"), "w") as file:  # noqa: F821
         file.write(repr(error))

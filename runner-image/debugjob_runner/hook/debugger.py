@@ -1,4 +1,4 @@
-"""debugpy inside a rank. Every use of its private API is here, and is why its version is pinned.
+"""debugpy inside a rank. Its private API, used here and in `guest_engine`, is why it is pinned.
 
 The rank dials the agent, which speaks to debugpy's engine (pydevd) directly. debugpy's adapter
 process is never started, so a rank has no listening port for a probe to wedge.
@@ -31,7 +31,7 @@ class Debugger:
         self._modules_before = set(sys.modules)
         if hide_thread:
             mark_this_thread()
-        debugpy = _import_debugpy(payload)
+        debugpy = import_debugpy(payload)
         if not os.environ.get("DEBUGPY_LOG_DIR"):
             # It would list every installed package, for a log that is not written.
             importlib.import_module("debugpy.server.api").ensure_logging.ensured = True
@@ -66,6 +66,8 @@ class Debugger:
             return
 
         def trace() -> None:
+            if self._engine.pydb_disposed:
+                return
             self._engine.enable_tracing()
             self._engine.set_trace_for_frame_and_parents(threading.get_ident(), sys._getframe(2))
 
@@ -197,24 +199,24 @@ class Debugger:
         info = self._engine.set_additional_thread_info(threading.current_thread())
         info.pydev_original_step_cmd = CMD_STOP_ON_START
 
-    def withdraw(self) -> None:
-        """Before 3.12, a thread stays slow until it has ended its own tracing."""
-        self._pydevd.stoptrace()
-        if sys.version_info < (3, 12):
-            _call_on_main_thread(lambda: sys.settrace(None))
-
     def abandon_after_fork(self) -> None:
-        """The engine's threads did not survive the fork, so a stop here would be for ever."""
-        from _pydevd_bundle.pydevd_constants import PYDEVD_USE_SYS_MONITORING
-
         sys.setprofile(None)
-        os.close(self._engine.writer.sock.detach())
-        self._engine.pydb_disposed = True
-        self._engine.disable_tracing()
-        threading.settrace(None)
-        if PYDEVD_USE_SYS_MONITORING:
-            self._pydevd.pydevd_sys_monitoring.stop_monitoring(all_threads=True)
-        self._pydevd.settrace_forked(setup_tracing=False)
+        abandon_engine(self._engine)
+
+
+def abandon_engine(engine: Any) -> None:
+    """Its threads did not survive the fork, so a stop in this child would be for ever."""
+    import pydevd
+    from _pydevd_bundle.pydevd_constants import PYDEVD_USE_SYS_MONITORING
+
+    if engine.writer and (descriptor := engine.writer.sock.detach()) >= 0:
+        os.close(descriptor)
+    engine.pydb_disposed = True
+    engine.disable_tracing()
+    threading.settrace(None)
+    if PYDEVD_USE_SYS_MONITORING:
+        pydevd.pydevd_sys_monitoring.stop_monitoring(all_threads=True)
+    pydevd.settrace_forked(setup_tracing=False)
 
 
 def _call_on_main_thread(work: Callable[[], None]) -> None:
@@ -228,7 +230,7 @@ def _call_on_main_thread(work: Callable[[], None]) -> None:
     ctypes.pythonapi.Py_AddPendingCall(_pending_calls[-1], None)
 
 
-def _import_debugpy(payload: str) -> Any:
+def import_debugpy(payload: str) -> Any:
     """Loads our copy by its path, so that the program's own search path stays as it is."""
     os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")
     if "debugpy" not in sys.modules:

@@ -10,12 +10,13 @@ import sys
 import threading
 import time
 
-from debugjob_runner.hook import rank
+from debugjob_runner.hook import guest_imports, rank
 from debugjob_runner.hook.channel import Channel
-from debugjob_runner.hook.hidden_threads import start_thread
+from debugjob_runner.hook.hidden_threads import start_thread, unlist_this_thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 _PAUSE_SECONDS = 1
@@ -30,17 +31,8 @@ def enter(payload: str) -> None:
 def _stay(payload: str) -> None:
     programs_hook = sys.breakpointhook
     try:
-        guest = _Guest(Channel(os.path.join(payload, "hook")), threading.main_thread().ident)
-        try:
-            rank.prepare(payload, guest)
-            guest.channel.send("join", pid=os.getpid(), parent=0, placement={}, code=None)
-            if guest.channel.receive()["rank"] is not None:
-                guest.listen()
-            if guest.debugger:
-                guest.debugger.withdraw()
-        finally:
-            guest.debugger = None
-            guest.channel.close()
+        with guest_imports.Guarded():
+            _Guest(payload).stay()
     except OSError:
         pass
     finally:
@@ -49,6 +41,36 @@ def _stay(payload: str) -> None:
 
 
 class _Guest(rank.Rank):
+    def __init__(self, payload: str) -> None:
+        super().__init__(Channel(os.path.join(payload, "hook")), threading.main_thread().ident)
+        self._payload = payload
+        self._withdraw: Callable[[], None] = lambda: None
+
+    def stay(self) -> None:
+        try:
+            rank.prepare(self._payload, self)
+            self.channel.send("join", pid=os.getpid(), parent=0, placement={}, code=None)
+            if self.channel.receive()["rank"] is not None:
+                self.listen()
+        finally:
+            self.debugger = None
+            try:
+                self._withdraw()
+            finally:
+                unlist_this_thread()
+                self.channel.close()
+
+    def _on_arm(self, question: dict[str, Any]) -> None:
+        try:
+            from debugjob_runner.hook import guest_engine
+
+            self._withdraw = guest_engine.withdraw
+            guest_engine.prepare(self._payload)
+            guest_imports.give_names_back()
+            super()._on_arm(question)
+        finally:
+            guest_imports.give_names_back()
+
     def _obey(self, message: dict[str, Any]) -> None:
         if message["kind"] == "leave":
             raise ConnectionError

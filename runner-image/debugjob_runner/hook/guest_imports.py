@@ -1,0 +1,99 @@
+"""Keeps a guest's imports from harming the program that runs beside them.
+
+The program's own `code.py` must not run because debugpy wants the standard library's. And a child
+that is forked meanwhile must not wait for an import whose thread it has not inherited. The child is
+repaired, rather than the fork delayed, as a busy program can stretch our imports to many seconds.
+
+This is loaded first, so it imports only what every Python has loaded already.
+"""
+
+import _frozen_importlib
+import _thread
+import os
+import sys
+from _frozen_importlib_external import PathFinder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+
+_importers: set[int] = set()
+_shadowed: set[str] = set()
+
+
+class Guarded:
+    """Within it, this thread and debugpy's get the standard library's own modules."""
+
+    def __enter__(self) -> None:
+        _importers.add(_thread.get_ident())
+        # A new list each time, or a thread that is going through it could skip a finder.
+        finders = [each for each in sys.meta_path if each is not _finder]
+        finders.insert(finders.index(PathFinder) if PathFinder in finders else 0, _finder)
+        sys.meta_path = finders
+
+    def __exit__(self, *_error: object) -> None:
+        _importers.discard(_thread.get_ident())
+        give_names_back()
+        if not _importers:
+            sys.meta_path = [each for each in sys.meta_path if each is not _finder]
+
+
+def give_names_back() -> None:
+    """The program's next `import code` gets its own file. debugpy keeps the module that it has."""
+    while _shadowed:
+        _forget(_shadowed.pop())
+
+
+class _StandardFinder:
+    def find_spec(self, name: str, path: object, _target: object = None) -> "ModuleSpec | None":
+        if path is not None or _thread.get_ident() not in _our_threads():
+            return None
+        standard = PathFinder.find_spec(name, _standard_folders())
+        usual = standard and PathFinder.find_spec(name)
+        if standard and usual and usual.origin != standard.origin:
+            _shadowed.add(name)
+        return standard
+
+
+def _standard_folders() -> list[str]:
+    extensions = [each for each in sys.path if str(each).endswith("/lib-dynload")]
+    return [os.path.dirname(os.__file__), *extensions]
+
+
+def _our_threads() -> set[int]:
+    threads = getattr(sys.modules.get("threading"), "_active", {}).copy()
+    return _importers | {n for n in threads if hasattr(threads[n], "is_pydev_daemon_thread")}
+
+
+def _forget(package: str) -> None:
+    for name in list(sys.modules):
+        if f"{name}.".startswith(f"{package}."):
+            sys.modules.pop(name, None)
+
+
+def _drop_unfinished_imports() -> None:
+    """In a forked child, which imports them anew if it wants them."""
+    if not _importers:
+        return
+    locks = _frozen_importlib._module_locks  # type: ignore[attr-defined]
+    for name, reference in list(locks.items()):
+        owner = getattr(reference(), "owner", None)
+        if owner != _thread.get_ident():
+            locks.pop(name, None)
+            is_unfinished = getattr(
+                getattr(sys.modules.get(name), "__spec__", 0), "_initializing", 0
+            )
+            if is_unfinished or (owner and _is_unbound(name)):
+                _forget(name)
+    _importers.clear()
+    Guarded().__exit__()
+
+
+def _is_unbound(name: str) -> bool:
+    """An import's last step makes the module an attribute of its package."""
+    package, _, child = name.rpartition(".")
+    return package in sys.modules and child not in vars(sys.modules[package])
+
+
+_finder = _StandardFinder()
+os.register_at_fork(after_in_child=_drop_unfinished_imports)

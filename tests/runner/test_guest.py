@@ -1,0 +1,319 @@
+"""`attach` on a child process, with the real injection, hook and debugpy. The test is the agent."""
+
+import json
+import marshal
+import os
+import platform
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import textwrap
+from contextlib import ExitStack
+from pathlib import Path
+
+import debugpy
+import pytest
+
+from debugjob_api.protocol import dap
+from debugjob_api.protocol.peer import Refused
+from debugjob_runner.hook import channel
+from debugjob_runner.visitor import container, guest_files, injection, tracee
+from tests.cluster.paths import REPO
+from tests.support.waiting import PATIENCE_SECONDS, eventually
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="injection needs x86-64")
+
+PYTHON = os.environ.get("DEBUGJOB_TEST_PYTHON", sys.executable)
+# It evaluates each line that it is sent.
+PROGRAM = """
+import os, sys
+{}
+print("started", flush=True)
+for line in sys.stdin:
+    print(eval(line), flush=True)
+"""
+
+
+class Job:
+    def __init__(self, folder, stack, code):
+        self.script, self._stack = folder / "job.py", stack
+        self.script.write_text(PROGRAM.format(textwrap.dedent(code)))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        self.process = stack.enter_context(
+            subprocess.Popen([PYTHON, self.script], cwd=folder, env={}, text=True, **pipes)
+        )
+        stack.callback(self.process.kill)
+        self.pid = self.process.pid
+        assert self.process.stdout.readline() == "started\n"
+        eventually(lambda: self.pid in injection._waiting_threads(self.pid), "it to read")
+
+    def ask(self, expression):
+        print(expression, file=self.process.stdin, flush=True)
+        return self.process.stdout.readline().strip()
+
+    def visit(self):
+        visitor = Visitor(self)
+        self._stack.callback(visitor.vanish)
+        return visitor
+
+    def is_left(self):
+        eventually(
+            lambda: (
+                self.ask("sys.modules['debugjob_runner.hook.guest']._is_inside.locked()") == "False"
+            ),
+            "the guest to go",
+        )
+
+    def ends_well(self):
+        assert self.process.communicate(timeout=PATIENCE_SECONDS)[0] == ""
+        assert self.process.returncode == 0
+
+
+class Visitor:
+    def __init__(self, job):
+        self._job, self._stack = job, ExitStack()
+        files = guest_files.GuestFiles(job.pid)
+        self._stack.callback(files.remove)
+        folder = Path(files.folder)
+        (folder / "guest.py").symlink_to(REPO / "runner-image/payload/guest.py")
+        (folder / "lib").symlink_to(REPO / "runner-image")
+        (folder / "debugpy").mkdir()
+        for tree in ("current", "py39"):
+            (folder / "debugpy" / tree).symlink_to(Path(debugpy.__file__).parents[1])
+        with socket.create_server(str(folder / "hook"), family=socket.AF_UNIX) as listener:
+            injection.inject(job.pid, files.boot_code)
+            self._hook = self._accept(listener)
+        assert self.hear()["kind"] == "join"
+        self.tell(rank=0)
+
+    def _accept(self, listener):
+        listener.settimeout(PATIENCE_SECONDS)
+        with listener.accept()[0] as connection:
+            connection.settimeout(PATIENCE_SECONDS)
+            return self._stack.enter_context(connection.makefile("rwb"))
+
+    def tell(self, **message):
+        self._hook.write(channel.encode(message))
+        self._hook.flush()
+
+    def hear(self):
+        length = int.from_bytes(self._hook.read(channel.LENGTH_BYTES), "big")
+        return marshal.loads(self._hook.read(length))
+
+    def invite(self):
+        self._listener = self._stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        self.tell(kind="arm", id=1, port=self._listener.getsockname()[1])
+
+    def configure(self):
+        self._engine = self._accept(self._listener)
+        self.request("initialize", adapterID="debugpy")
+        self.request("attach")
+
+    def arm(self, marker=None):
+        self.invite()
+        self.configure()
+        if marker:
+            lines = enumerate(self._job.script.read_text().splitlines(), 1)
+            breakpoints = [{"line": number} for number, line in lines if marker in line]
+            source = {"path": str(self._job.script)}
+            self.request("setBreakpoints", source=source, breakpoints=breakpoints)
+        self.request("configurationDone")
+        assert "error" not in self.hear()
+        self.tell(kind="retrace")
+        return self
+
+    def send(self, command, **arguments):
+        request = {"seq": 1, "type": "request", "command": command, "arguments": arguments}
+        self._engine.write(dap.encode(request))
+        self._engine.flush()
+
+    def request(self, command, **arguments):
+        self.send(command, **arguments)
+        assert self.wait_for("command", command)["success"]
+
+    def wait_for(self, key, value):
+        while True:
+            length = int(self._engine.readline().partition(b":")[2])
+            message = json.loads(self._engine.read(length + 2))
+            if message.get(key) == value:
+                return message
+
+    def lose_engine(self):
+        self._engine.close()
+
+    def vanish(self):
+        self._stack.close()
+
+
+@pytest.fixture
+def folder(monkeypatch):
+    # Not pytest's folder: the path of a Unix socket has to be short.
+    with tempfile.TemporaryDirectory() as name:
+        monkeypatch.setattr(guest_files, "_PLACES", (name,))
+        yield Path(name)
+
+
+@pytest.fixture
+def start(folder):
+    with ExitStack() as stack:
+        yield lambda code="": Job(folder, stack, code)
+
+
+FORKING = """
+    def in_child(work):
+        if not (child := os.fork()):
+            __import__("_signal").alarm(20)
+            os._exit(int(not work()))
+        return os.waitpid(child, 0)[1]
+"""
+
+
+def test_the_programs_names_and_files_are_left_alone(start, folder):
+    for name in ("code", "queue", "token"):
+        (folder / f"{name}.py").write_text("print('ran', end=' ')")
+    job = start("compile = open = exec = Exception = print")
+    visitor = job.visit().arm()
+    assert job.ask("__import__('code').__file__") == f"ran {folder}/code.py"
+    visitor.vanish()
+    job.is_left()
+    assert job.ask("__import__('queue').__file__") == f"ran {folder}/queue.py"
+    assert "debugjob" not in job.ask("sys.meta_path")
+    job.ends_well()
+
+
+def test_a_child_that_is_forked_during_our_imports_can_import(start):
+    job = start(
+        FORKING
+        + """
+    import _thread
+    parent, gate, held = os.getpid(), _thread.allocate_lock(), []
+    gate.acquire()
+
+    def hold_import(event, arguments):
+        if event == "import" and arguments[0] == "json.scanner" and os.getpid() == parent:
+            held.append(gate)
+            gate.acquire()
+
+    sys.addaudithook(hold_import)
+    """
+    )
+    visitor = job.visit()
+    visitor.invite()
+    eventually(lambda: job.ask("len(held)") == "1", "the import of json")
+    assert job.ask("in_child(lambda: __import__('json').decoder.JSONDecoder().decode('1'))") == "0"
+    job.ask("gate.release()")
+    visitor.configure()
+    visitor.vanish()
+    job.ends_well()
+
+
+@pytest.mark.parametrize("is_configured", [False, True])
+def test_a_visitor_that_goes_while_debugpy_starts_leaves_nothing_running(start, is_configured):
+    job = start("import threading")
+    visitor = job.visit()
+    visitor.invite()
+    visitor.configure()
+    if is_configured:
+        visitor.send("configurationDone")
+    visitor.vanish()
+    eventually(lambda: len(os.listdir(f"/proc/{job.pid}/task")) == 1, "our threads to end")
+    assert job.ask("sys.gettrace(), len(threading.enumerate())") == "(None, 1)"
+    job.visit().arm()
+    assert job.ask("sum(not each.daemon for each in threading._active.values())") == "1"
+    job.ends_well()
+
+
+def test_a_child_is_untraced_though_debugpy_has_lost_its_client(start):
+    job = start(FORKING)
+    job.visit().arm().lose_engine()
+    eventually(lambda: job.ask("sys.modules['pydevd'].get_global_debugger()") == "None", "its end")
+    assert job.ask("in_child(lambda: sys.gettrace() is None)") == "0"
+    job.ends_well()
+
+
+def test_no_thread_stays_traced_and_the_next_visit_stops_them_again(start):
+    job = start("""
+        import threading, time
+        tracers = {}
+
+        def work(name):
+            while True:
+                tracers[name] = sys.gettrace()  # stop
+                time.sleep(0.01)
+
+        def begin(name):
+            threading.Thread(target=work, args=(name,), daemon=True).start()
+
+        begin("before")
+    """)
+    for number in range(2):
+        visitor = job.visit().arm()
+        job.ask(f"begin({number})")
+        visitor.vanish()
+        job.is_left()
+        visitor = job.visit().arm("# stop")
+        visitor.wait_for("event", "stopped")
+        visitor.vanish()
+        job.is_left()
+        look = "len(tracers), any(tracers.values()), sys.gettrace()"
+        eventually(lambda: job.ask(look) == f"({number + 2}, False, None)", "the tracing to end")  # noqa: B023
+    job.ends_well()
+
+
+def test_a_second_visitor_is_refused_until_the_first_has_gone(start, folder):
+    job = start()
+    (folder / guest_files.FOLDER_NAME / "abandoned").mkdir(parents=True)
+    first = job.visit()
+    with pytest.raises(Refused, match="already attached"):
+        job.visit()
+    assert (folder / guest_files.FOLDER_NAME / "hook").exists()
+    first.vanish()
+    job.is_left()
+    job.visit()
+    job.ends_well()
+
+
+NATIVE = """
+    import ctypes, threading
+    libc, mutex = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+
+    def address(name):
+        return ctypes.cast(getattr(libc, name), ctypes.c_void_p).value
+"""
+
+
+def test_a_call_outlasts_a_stop_signal_which_still_stops_the_job(start):
+    job = start(NATIVE)
+    kill = int(job.ask("address('kill')"))
+    with tracee.borrowed(job.pid) as thread:
+        assert thread.call(kill, job.pid, signal.SIGSTOP) == 0
+    eventually(lambda: "\nState:\tT" in container.read(job.pid, "status"), "it to stop")
+    job.process.send_signal(signal.SIGCONT)
+    assert job.ask("1 + 1") == "2"
+    job.ends_well()
+
+
+def test_a_slow_call_is_finished_and_only_a_wait_for_a_lock_is_given_up(start, monkeypatch):
+    job = start(NATIVE)
+    job.ask("libc.pthread_mutex_lock(mutex)")
+    sleep, lock = (int(job.ask(f"address({name!r})")) for name in ("usleep", "pthread_mutex_lock"))
+    mutex = int(job.ask("ctypes.addressof(mutex)"))
+    with tracee.borrowed(job.pid) as thread:
+        monkeypatch.setattr(tracee, "_SECONDS", 0.05)
+        assert thread.call(sleep, 200_000) == 0
+        with pytest.raises(tracee.TraceError, match="stays taken"):
+            thread.call(lock, mutex)
+    assert job.ask("1 + 1") == "2"
+    job.ends_well()
+
+
+def test_a_thread_that_waits_for_a_lock_is_borrowed_last(start):
+    job = start(NATIVE)
+    job.ask("libc.pthread_mutex_lock(mutex)")
+    waits = ("libc.pthread_mutex_lock(mutex)", "threading.Event().wait()", "libc.pause()")
+    begin = "(t := threading.Thread(target=lambda: {}, daemon=True)).start() or t.native_id"
+    tids = [int(job.ask(begin.format(wait))) for wait in waits]
+    safest_first = [job.pid, *reversed(tids)]
+    eventually(lambda: injection._waiting_threads(job.pid) == safest_first, "that order")
