@@ -15,5 +15,13 @@ exports.touch = (name, secondsAgo = 0) => {
   if (!known || known.mtimeMs / 1000 < time) fs.utimesSync(inFolder(name), time, time);
 };
 
-exports.noteChanged = (uris) =>
-  fs.appendFileSync(inFolder("changed"), uris.map((uri) => `${uri.fsPath}\n`).join(""));
+// Of a folder, only the files that it has now: the program may write its output there later.
+const filesAt = (place) =>
+  fs.lstatSync(place, { throwIfNoEntry: false })?.isDirectory()
+    ? fs.readdirSync(place).flatMap((name) => filesAt(path.join(place, name)))
+    : [place];
+
+exports.noteChanged = (uris) => {
+  const lines = uris.flatMap((uri) => filesAt(uri.fsPath)).map((file) => `${file}\n`);
+  fs.appendFileSync(inFolder("changed"), lines.join(""));
+};

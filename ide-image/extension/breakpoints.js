@@ -44,5 +44,6 @@ exports.activate = async (context) => {
   } catch {
     // There are none yet.
   }
+  if (inFiles().length) save(file); // Some may have been set while we waited.
   context.subscriptions.push(vscode.debug.onDidChangeBreakpoints(() => save(file)));
 };

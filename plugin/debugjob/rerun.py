@@ -11,7 +11,7 @@ from debugjob.connection import command_line
 from debugjob.errors import DebugJobError
 from debugjob.following.outcome import NEXT_STEPS
 from debugjob.following.supply import Supplier
-from debugjob.ide.pulling import pull
+from debugjob.ide.pulling import pull_before_shipping
 from debugjob.sessions import find_session
 from debugjob.source.import_roots import find_import_roots
 from debugjob.source.project import Project
@@ -47,8 +47,7 @@ async def raise_run(
 ) -> tuple[Session, Shipment | None]:
     if session.command == calls.COMMAND:
         raise DebugJobError(f"{session.name} is a call of a function", "Call it again from Python.")
-    if pulled := await pull(cluster, session, project):  # Or they could be shipped over.
-        terminal.say(pulled)
+    await pull_before_shipping(cluster, session, project)
     shipment = await asyncio.to_thread(_survey, session, project, request)
     changes, number = _changes(session, project, shipment, request), session.run
     while True:

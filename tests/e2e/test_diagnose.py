@@ -151,7 +151,7 @@ def test_a_taint(ws):
 
 
 def test_failures_after_the_start_and_their_archive(ws):
-    leaky = "import os; os.write(2, b'as %s\n' % os.environb[b'DB_PASSWORD'])"
+    leaky = r"import os; os.write(2, b'as %s\n' % os.environb[b'DB_PASSWORD'])"
     leaky += "; raise ValueError('bad lr')"
     variables = [{"name": "DB_PASSWORD", "value": "Tr0ub4dor-3"}, {"name": "HUB", "value": TOKEN}]
     looping = replicated("Deployment", "loop", template(container(ws.image, SLEEP)))

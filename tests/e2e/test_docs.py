@@ -65,8 +65,8 @@ def test_every_other_verb_works_on_a_paused_session(ws):
     for line in shell_lines(r"kubectl (debugjob (?!run |attach )|patch)"):
         shell(ws, line).succeeds()
         stop = editor.stopped("breakpoint") if " rerun " in line else stop
-    plugin.kill()
     for line in {line.partition("#")[0].strip() for line in shell_lines("kubectl debugjob attach")}:
+        plugin.kill()
         plugin = shell(ws, line)
         editor = ws.editor(plugin).attach()
     editor.resume(editor.stopped("breakpoint"))

@@ -58,7 +58,8 @@ def test_tasks_that_were_never_held_survive_a_quit_and_a_dropped_tunnel(ws, tmp_
     plugin.says(r"(joined\n[\s\S]*){4}")
     assert len(ws.plugin("ps", "job").succeeds().says(r"(.*app.*\n){4}")[0].splitlines()) == 4
     batch(ws, "frame function main", "print argc").succeeds().says(r"\[ranks 0-3\]\n\$1 = 2")
-    assert batch(ws, "print no_such_name", ranks="0").exit_code() == 1
+    refused = batch(ws, "python", "break main", "comm", "end", "run", ranks="0")
+    assert (refused.exit_code(), "Use continue" in refused.stdout) == (1, True)
 
     argv = ["kubectl", "debugjob", "gdb", "-n", ws.namespace, "job", "--ranks", "1"]
     ws.commands.append(screen := PseudoTerminal(argv, ws.folder, ws.env))
@@ -109,6 +110,14 @@ def test_a_segfault_below_python_shows_its_c_line_and_the_python_frames(ws):
     assert re.search(rf"first \(cells=0x0\) at \S*kernel.c:{line_of(source, 'here')}", shown)
     assert "return cells[0];" in shown
     assert re.search(r"forward \(\S*train.py:3\)", shown)
+
+
+def test_a_gdb_that_is_left_at_its_prompt_does_not_hold_up_a_rerun(ws):
+    ws.write("train.py", "import time\nprint('ready', flush=True)\ntime.sleep(600)\n")
+    ws.run("--no-wait", "--", "python", "train.py").says("ready")
+    ws.plugin("gdb", "job", "-ex", "py-bt", stdin=subprocess.PIPE).says("train.py:3")
+    ws.rerun().succeeds()
+    assert ws.status()["run"] == 2
 
 
 def test_a_static_program_is_refused_and_not_run(ws):

@@ -58,9 +58,7 @@ def test_two_ranks_are_debugged_in_the_browser_and_an_edit_comes_back(ws, open_t
     tab.shows("F5: debug all ranks")
     tab.photograph("opened")
 
-    tab.click_line("return loss")
-    tab.press("F9")
-    expect(tab.page.locator(".codicon-debug-breakpoint")).not_to_have_count(0)
+    tab.break_at("return loss")
     tab.press("F5")
     for rank in (0, 1):
         tab.shows(re.compile(f"rank {rank}.*paused on breakpoint", re.I | re.S), STACK)
@@ -80,6 +78,11 @@ def test_two_ranks_are_debugged_in_the_browser_and_an_edit_comes_back(ws, open_t
     eventually(lambda: train.read_text().endswith("# from the browser\n"), "the edit")
     tab.shows("Back from the IDE: train.py")
     tab.photograph("sent")
+    tab.append("# for every host\n")
+    tab.shows("Send 1 changed")
+    tab.page.locator(".debug-toolbar .codicon-debug-restart").click()
+    ws.status_when(lambda status: status.get("run") == 3 and "started" in status["times"])
+    assert "for every host" in ws.in_pod("cat", "/debugjob/src/train.py", host=1)
 
     processes = ws.in_pod("sh", "-c", "cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ; true")
     logs = ws.kubectl("logs", "-l", "debugjob.dev/session", "--tail=-1").stdout
@@ -123,8 +126,8 @@ def test_a_workspace_is_the_users_own_and_f5_debugs_the_open_file(ws, open_tab, 
     expect(tab.page).to_have_title("My title")
 
     tab.open("scratch.py")
-    tab.click_line("print(answer)")
-    tab.press("F9", "F5")
+    tab.break_at("print(answer)")
+    tab.press("F5")
     tab.shows(re.compile(r"answer\s*=\s*42"), VARIABLES)
     tab.photograph("workspace")
 
@@ -143,8 +146,7 @@ def test_a_claim_keeps_breakpoints_and_an_idle_ide_warns_and_ends(ws, open_tab):
     tab.log_in(password_of(plugin))
     tab.shows("F5: debug")
     tab.open("scratch.py")
-    tab.click_line("print")
-    tab.press("F9")
+    tab.break_at("print")
     stored = "cat /debugjob-ide-data/debugjob-breakpoints.json; true"
     eventually(lambda: "scratch" in ws.in_pod("sh", "-c", stored, name="first"), "the breakpoint")
     tab.page.close()
@@ -158,7 +160,7 @@ def test_a_claim_keeps_breakpoints_and_an_idle_ide_warns_and_ends(ws, open_tab):
     tab = open_tab(plugin)
     tab.log_in(password)
     tab.open("scratch.py")
-    expect(tab.page.locator(".codicon-debug-breakpoint")).not_to_have_count(0)
+    tab.has_a_breakpoint()
     ws.in_pod("touch", "/debugjob/state/ide/away")
     tab.shows("This IDE is idle, and ends in")
     plugin.fails("the IDE was idle for 12s", code=124)

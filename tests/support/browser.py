@@ -41,8 +41,14 @@ class Tab:
         self.page.get_by_role("treeitem", name=name).click()
         self.shows(name, ".tab.active")
 
-    def click_line(self, text):
+    def break_at(self, text):
+        self.shows("Python", ".statusbar")  # Until then, the file takes no breakpoints.
         self.page.locator(".view-line", has_text=text).click()
+        self.press("F9")
+        self.has_a_breakpoint()
+
+    def has_a_breakpoint(self):
+        expect(self.page.locator(".monaco-editor .codicon-debug-breakpoint")).not_to_have_count(0)
 
     def press(self, *keys):
         for key in keys:

@@ -6,7 +6,10 @@ import base64
 import gzip
 import hashlib
 import io
+import itertools
 import json
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 EDITS_FORMAT = "debugjob-edits-1"
@@ -21,6 +24,12 @@ class Edit(NamedTuple):
 
 def hash_of(content: bytes | None) -> str | None:
     return None if content is None else hashlib.sha256(content).hexdigest()
+
+
+def copies_of(target: Path) -> Iterator[Path]:
+    """Names for the IDE's version of a file that has changed on both sides."""
+    for number in itertools.count(1):
+        yield target.with_name(f"{target.stem}.ide{number if number > 1 else ''}{target.suffix}")
 
 
 def encode_edits(edits: list[Edit]) -> bytes:

@@ -46,7 +46,7 @@ def diagnose(
         found = common.perform(verb.diagnose(target, workload))
         common.print_report(found, output, report.render)
         return
-    from debugjob.probing import probe as probing
+    import debugjob.probing.probe as probing
 
     if verb.is_archive(workload):
         raise DebugJobError("an archive cannot be probed", "Give KIND/NAME.")

@@ -3,17 +3,16 @@
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from debugjob_api.protocol.edits import Edit, hash_of
+from debugjob_api.protocol.edits import Edit, copies_of, hash_of
 
 
 def has_arrived(edit: Edit, root: Path) -> bool:
     target = _target(edit, root)
     if edit.content is None or target is None:
         return True
-    copies = itertools.takewhile(os.path.lexists, _copies(target))
+    copies = itertools.takewhile(os.path.lexists, copies_of(target))
     return any(_read(path) == edit.content for path in (target, *copies))
 
 
@@ -29,7 +28,7 @@ def bring_back(edit: Edit, root: Path) -> str | None:
     if hash_of(_read(target)) == edit.base and not target.is_dir():
         _write(target, edit.content)
         return None
-    copy = next(path for path in _copies(target) if not os.path.lexists(path))
+    copy = next(path for path in copies_of(target) if not os.path.lexists(path))
     _write(copy, edit.content)
     return f"{edit.path} has changed here too: yours is kept, and the IDE's is {copy.name}"
 
@@ -46,11 +45,6 @@ def _target(edit: Edit, root: Path) -> Path | None:
         if is_inside and ".git" not in map(str.lower, real.relative_to(real_root).parts)
         else None
     )
-
-
-def _copies(target: Path) -> Iterator[Path]:
-    for number in itertools.count(1):
-        yield target.with_name(f"{target.stem}.ide{number if number > 1 else ''}{target.suffix}")
 
 
 def _read(path: Path) -> bytes | None:

@@ -5,6 +5,7 @@ import base64
 import zlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
 
 from debugjob import evidence, terminal
 from debugjob.connection import command_line
@@ -30,6 +31,16 @@ from debugjob_api.status import PodState
 _ANSWER_SECONDS = 20
 
 
+class _Unreachable(DebugJobError):
+    pass
+
+
+class _Found(NamedTuple):
+    edits: list[Edit]
+    left_behind: list[str]  # Too large to come with them.
+    link: AgentLink | None = None  # If they come from the pod.
+
+
 async def pull_by_name(
     cluster: Cluster, name: str, project: Project, bucket_flag: str | None
 ) -> None:
@@ -47,9 +58,24 @@ async def pull_by_name(
     terminal.say(await pull(cluster, session, project) or "there are no edits to bring back")
 
 
+async def pull_before_shipping(cluster: Cluster, session: Session, project: Project) -> None:
+    try:
+        if pulled := await pull(cluster, session, project):
+            terminal.say(pulled)
+    except _Unreachable as loss:
+        if not session.time_of("released"):
+            raise
+        terminal.warn(loss.problem)
+
+
 async def pull(cluster: Cluster, session: Session, project: Project) -> str | None:
     """Returns what it has done, if anything."""
-    async with _edits_of(cluster, session) as (edits, link):
+    async with _edits_of(cluster, session) as (edits, left_behind, link):
+        if left_behind:
+            terminal.warn(
+                f"over the 8 MiB that come back at once: {some(left_behind)}",
+                *["Pull again, or use kubectl cp."] * bool(link),
+            )
         if not edits:
             return None
         if not (project.root_was_given or session.checkout in (None, checkout_id(project))):
@@ -75,23 +101,21 @@ async def pull(cluster: Cluster, session: Session, project: Project) -> str | No
 
 async def not_yet_back(cluster: Cluster, session: Session, project: Project) -> list[str]:
     try:
-        async with _edits_of(cluster, session) as (edits, _):
-            return [edit.path for edit in edits if not checkout.has_arrived(edit, project.root)]
+        async with _edits_of(cluster, session) as (edits, left_behind, _):
+            absent = [edit.path for edit in edits if not checkout.has_arrived(edit, project.root)]
+            return [*absent, *left_behind]
     except DebugJobError:
         return session.unpulled_edits
 
 
 @asynccontextmanager
-async def _edits_of(
-    cluster: Cluster, session: Session
-) -> AsyncIterator[tuple[list[Edit], AgentLink | None]]:
-    """With the link to the pod, if they come from there."""
+async def _edits_of(cluster: Cluster, session: Session) -> AsyncIterator[_Found]:
     if "ide" not in session.spec or not session.pods:
-        yield [], None
+        yield _Found([], [])
         return
     first = session.pods[0]
     if session.time_of("released") or first["state"] in (PodState.PENDING, PodState.LOST):
-        yield await _stored(cluster, session), None
+        yield await _left_by(cluster, session)
         return
     links = AgentLinks(cluster, Changes())
     [link] = links.keep(session, [first])
@@ -100,16 +124,16 @@ async def _edits_of(
         try:
             reply = await asyncio.wait_for(link.call("ide.edits"), _ANSWER_SECONDS)
         except (Disconnected, Refused, TimeoutError):  # The pod may just have been let go.
-            yield await _stored(cluster, await find_session(cluster, session.name)), None
+            yield await _left_by(cluster, await find_session(cluster, session.name))
             return
-        if too_large := reply.result["tooLarge"]:
-            terminal.warn(
-                f"over the 8 MiB that come back at once: {some(too_large)}",
-                "Pull again, or use kubectl cp.",
-            )
-        yield _decode(reply.data), link
+        yield _Found(_decode(reply.data), reply.result["tooLarge"], link)
     finally:
         await links.close()
+
+
+async def _left_by(cluster: Cluster, session: Session) -> _Found:
+    edits = await _stored(cluster, session)
+    return _Found(edits, sorted({*session.unpulled_edits} - {edit.path for edit in edits}))
 
 
 async def _stored(cluster: Cluster, session: Session) -> list[Edit]:
@@ -123,7 +147,7 @@ async def _stored(cluster: Cluster, session: Session) -> list[Edit]:
     if url and (content := await _latest_in_bucket(url)):
         return _decode(content)
     if unreached := session.unpulled_edits:
-        raise DebugJobError(
+        raise _Unreachable(
             f"no copy is stored of these edits, and they cannot be reached: {some(unreached)}",
             "If the pod still runs, try again.",
         )

@@ -11,7 +11,10 @@ from debugjob.console.keyboard import Piped, Prompted
 from debugjob.native.group import Group, merged
 from debugjob_api.protocol.rank_set import name_ranks
 
-_OPENS_A_BLOCK = re.compile(r"\s*(commands|define|document|if|while)\b")
+_OPENS_A_BLOCK = re.compile(r"\s*(comm(a|an|and|ands)?|def(i|in|ine)?|doc[ument]*|if|while)\b")
+_NEEDS_A_LANGUAGE = re.compile(
+    r"\s*(py(t|th|tho|thon)?|gu(i|il|ile)?|compi(l|le)?|expression)(?![\w-])"
+)
 _QUITS = ("q", "quit", "exit", "detach")
 _PATIENCE_SECONDS, _BATCH_PATIENCE_SECONDS, _INTERRUPT_SECONDS = 3, 15, 5
 
@@ -69,7 +72,9 @@ async def _lines(given: list[str], is_batch: bool) -> AsyncIterator[str]:
 async def _whole_commands(lines: AsyncIterator[str]) -> AsyncIterator[str]:
     block, depth = [], 0
     async for line in lines:
-        if depth or line.strip() != "end":
+        if _NEEDS_A_LANGUAGE.match(line):  # It would read on, to an `end` that never comes.
+            terminal.warn(f"this gdb has no `{line.split()[0]}`")
+        elif depth or line.strip() != "end":
             block.append(line)
             depth += bool(_OPENS_A_BLOCK.match(line)) - (line.strip() == "end")
         if block and not depth:

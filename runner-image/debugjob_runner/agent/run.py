@@ -132,6 +132,7 @@ class Run:
             await self.dumps.take("end")
         self.command.ask_all_to_end()  # First, or a rank that is released would run on.
         self.holds.close()
+        self.native.dismiss_gdbs()
         await self.command.kill_after_grace()
 
     def on_termination(self) -> None:
@@ -140,6 +141,7 @@ class Run:
         if self.started and not self.result:
             self._ending = self._ending or why
             self.command.signal(signal.SIGTERM)
+            self.native.dismiss_gdbs()
             self.holds.close()
         else:
             self.end(why)

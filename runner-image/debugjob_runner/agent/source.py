@@ -7,6 +7,8 @@ import io
 import os
 import re
 import shutil
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,6 +29,7 @@ class Source:
         self.error: str | None = None
         self.in_use = False
         self.is_changing = False
+        self.before_overwriting: Callable[[list[str]], object] = len
         self._scratch = scratch
         self._index_file = scratch / "source-index"  # On disk, as it can be 5 MB.
         self._changes = changes
@@ -73,6 +76,22 @@ class Source:
         finally:
             path.unlink(missing_ok=True)
 
+    async def adopt(self, hashes: dict[str, str | None]) -> None:
+        """Counts files that were edited here as shipped, so the next push starts from the truth."""
+        from debugjob_api.protocol import bundle
+
+        async with self._installing:
+            index = bundle.decode_index(self.index())
+            for path, digest in hashes.items():
+                index.pop(path, None)
+                with suppress(bundle.BundleError, OSError):
+                    if digest:
+                        kind = bundle.index_of(self.root, [path])[path][:1]
+                        index[path] = kind + bytes.fromhex(digest)
+            self._index_file.write_bytes(bundle.encode_index(index))
+            self.digest = bundle.digest_of(index)
+        self._changes.notify()
+
     def _upload(self, name: str) -> Path:
         if not re.fullmatch("[0-9a-f]{1,32}", name):
             raise Refused("that is no upload's name")
@@ -111,6 +130,7 @@ class Source:
             raise bundle.BundleError(f"its digest is {found}, but {digest} was expected")
         if self.digest:
             try:
+                self.before_overwriting(list(changed))
                 bring_over(staging, self.root, list(changed), gone)
             except (bundle.BundleError, OSError):
                 # Nobody knows which of these have changed, so the next push sends them all.

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _TICK_SECONDS, _SCAN_SECONDS = 0.5, 20
 _WARNING_SECONDS = 300
+_BUCKET_SECONDS = 10
 _BUSY_CORES = 0.2
 _NAMES_REPORTED = 20
 
@@ -46,7 +47,9 @@ class Ide:
         self._data = Path(settings["dataFolder"] or self._folder / "data")
         self._server = CodeServer(self._folder, self._data, host.payload)
         self._changes = Changes(host.source, self._folder / "changed")
+        host.source.before_overwriting = self._changes.set_aside
         self._edited: list[str] = []
+        self._in_bucket: list[Edit] = []
         self._active_at = time.time()
         self._work = Meter(0)
         self._arrivals: asyncio.Queue[Stream] = asyncio.Queue()
@@ -70,11 +73,16 @@ class Ide:
             return Reply({"stream": streams.add(await self._next_arrival())})
         if op == "ide.edits":
             edits = await self._scan()
-            about = {"names": [edit.path for edit in edits], "tooLarge": self._changes.too_large}
+            about = {"names": self._edited, "tooLarge": self._changes.too_large}
+            if self._in_bucket:  # Or edits that have been undone since could come back from there.
+                with contextlib.suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(self.save_edits(), _BUCKET_SECONDS)
             return Reply(about, encode_edits(edits))
         if op == "ide.returned":
-            self._changes.mark_returned(args["hashes"])
+            await self._host.source.adopt(args["hashes"])
             await self._scan()
+            if self._in_bucket:
+                self._host.background.start(self.save_edits())
         elif op == "ide.tell":
             self._message = {"text": args["text"], "time": time.time()}
         elif op == "ide.upload":
@@ -94,19 +102,23 @@ class Ide:
             await asyncio.sleep(_TICK_SECONDS)
             if self._time_of("changed") >= scanned_at or time.time() > scanned_at + _SCAN_SECONDS:
                 scanned_at = time.time()
-                await self._scan()
+                with contextlib.suppress(OSError):
+                    await self._scan()
             self._note_activity()
             if time.time() > self._ends_at:
                 await self._end()
-            self._write_status()
+            with contextlib.suppress(OSError):  # A full disk must not stop the idle limit.
+                self._write_status()
             self._host.changes.notify()
 
     async def save_edits(self) -> None:
         """Beside the evidence, if there is a bucket. The operator keeps a copy too."""
         config = self._host.config
-        if config["evidence"] and (edits := await self._scan()):
-            url = edits_url(config["evidence"]["folder"], config["run"])
-            await asyncio.to_thread(upload_object, self._host.payload, url, encode_edits(edits))
+        with contextlib.suppress(OSError):  # The run has to end all the same.
+            if config["evidence"] and (edits := await self._scan()) != self._in_bucket:
+                url = edits_url(config["evidence"]["folder"], config["run"])
+                await asyncio.to_thread(upload_object, self._host.payload, url, encode_edits(edits))
+                self._in_bucket = edits
 
     async def _start(self, args: Json) -> Json:
         async with self._starting:
@@ -131,6 +143,7 @@ class Ide:
 
     async def _scan(self) -> list[Edit]:
         async with self._scanning:
+            await self._host.changes.until(lambda: not self._host.source.is_changing)
             edits = await asyncio.to_thread(self._changes.pending)
         self._edited = [*(edit.path for edit in edits), *self._changes.too_large]
         return edits

@@ -61,6 +61,7 @@ async def start(run: Run, args: Json) -> Stream:
             # A gdb that cannot print does not get to quit.
             run.host.background.start(_discard_when_unread(process, reader))
 
+    run.native.gdb_closers.append(close)
     try:
         await _until_attached(task, process, reader)
     except BaseException:

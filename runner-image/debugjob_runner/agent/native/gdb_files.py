@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from debugjob_runner.agent.run import Run
 
 _MOST_SOURCE_FOLDERS = 500
+_NEVER_TWICE = "That would kill this rank, and start it again outside its job. Use continue."
 _unpacking = threading.Lock()
 
 
@@ -33,6 +34,8 @@ def command(run: Run, task: Task, local_root: str) -> tuple[list[str], dict[str,
         "handle SIGWINCH stop nopass",  # How the agent gets it back to its prompt.
         *_source_settings(run, local_root),
     ]
+    for start in ("run", "start", "starti"):  # An error in a hook is the only way to refuse.
+        settings += [f"define hook-{start}", f"echo {_NEVER_TWICE}\\n", "refused", "end"]
     if task["isPython"]:
         # Without ptrace, which gdb has.
         dump = f"{payload}/bin/py-spy dump --nonblocking --pid {task['pid']}"

@@ -6,6 +6,7 @@ import asyncio
 import os
 import socket
 import struct
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from debugjob_api.protocol import reasons
@@ -26,6 +27,7 @@ class NativeTasks:
     def __init__(self, run: Run) -> None:
         self.seen: set[int] = set()
         self.held: dict[int, asyncio.StreamWriter] = {}  # By pid.
+        self.gdb_closers: list[Callable[[], None]] = []
         self._run = run
         self._known: dict[int, Task] = {}  # By pid.
         self._named: str | None = None
@@ -55,6 +57,11 @@ class NativeTasks:
         self._tasks.cancel()
         if self._server:
             self._server.close()
+
+    def dismiss_gdbs(self) -> None:
+        """One that sits at its prompt would hide the end of its rank from us."""
+        while self.gdb_closers:
+            self.gdb_closers.pop()()
 
     def note_gdb(self, pid: int) -> None:
         if pid in self.held:
