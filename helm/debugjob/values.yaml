@@ -17,3 +17,13 @@ ide:
 limits:
   # No run lasts longer, whatever its spec.timeouts.session says.
   longestSession: 7d
+  # These have no ceiling unless you set one. A session that asks for more is cut, and told so.
+  longestHold: "" # A crash or a pause with no editor attached.
+  longestWarm: "" # Pods that are kept after a run.
+  longestIdle: "" # An IDE that nobody uses.
+  # A session with more is refused. 0 allows any number.
+  mostHosts: 0
+
+admission:
+  # Admit a session, or a new run, only from someone who may create its workload themselves.
+  enabled: true

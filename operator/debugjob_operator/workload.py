@@ -43,6 +43,9 @@ def _manifests(session: Session, settings: Settings, now: float) -> list[Json]:
             "ForbiddenNamespace",
             "a session in the operator's namespace could use the operator's rights; use another",
         )
+    if settings.most_hosts and session.hosts > settings.most_hosts:
+        message = f"this cluster allows a session {settings.most_hosts} hosts, not {session.hosts}"
+        raise _Refused("TooManyHosts", message)
     if "ide" in session.spec and not settings.ide_image:
         raise _Refused("NoIdeImage", "this cluster has no IDE: the chart's ide.image is not set")
     for container in (group.container for group in session.groups if not session.is_workspace):

@@ -15,6 +15,7 @@ from debugjob_api.cluster.login import Target
 
 USER_ROLE = "debugjob-user"
 INSTALL = "Ask your platform team to install the chart: see docs/install.md in kubectl-debugjob."
+_BORROWED = re.compile(r"a session is a \w+, and you may not .*")  # From the chart's policy.
 _FORBIDDEN = re.compile(r'cannot (\w+) resource "([^"]+)"(?:.* in the namespace "([^"]+)")?')
 
 
@@ -46,6 +47,9 @@ def explain(error: ClusterError) -> DebugJobError:
         return DebugJobError(str(error), "Check your network or VPN, and `kubectl cluster-info`.")
     if error.status == 403 and (match := _FORBIDDEN.search(str(error))):
         return missing_rights([f"{match[1]} {match[2]}"], match[3])
+    if error.status == 403 and (match := _BORROWED.search(str(error))):
+        advice = "Ask an administrator for that right, or use a namespace where you have it."
+        return DebugJobError(match[0], advice)
     if error.status == 404 and not error.reason:
         return DebugJobError("this cluster does not have the DebugSession resource (CRD)", INSTALL)
     if error.status == 404 and str(error).startswith("namespaces"):

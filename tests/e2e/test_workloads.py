@@ -47,6 +47,9 @@ def test_an_accelerator_is_requested_and_then_freed_for_the_next_session(ws):
         stop = editor.stopped("entry")
         second = ws.run(*flags, "--no-wait", "--", "python", "-c", "print('second')", name="next")
         second.says("Insufficient nvidia.com/gpu")
+        rows = [line.split() for line in ws.plugin("list").succeeds().stdout.splitlines()]
+        held = rows[0].index("ACCELERATORS")
+        assert {row[0]: row[held] for row in rows[1:]} == {"job": "4xgpu", "next": "-"}
         editor.resume(stop)
         assert (first.succeeds().stdout, second.succeeds().stdout) == ("first\n", "second\n")
 

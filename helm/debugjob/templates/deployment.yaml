@@ -34,6 +34,14 @@ spec:
               value: {{ (.Values.ide).image | quote }}
             - name: DEBUGJOB_LONGEST_SESSION
               value: {{ .Values.limits.longestSession | quote }}
+            - name: DEBUGJOB_LONGEST_HOLD
+              value: {{ .Values.limits.longestHold | quote }}
+            - name: DEBUGJOB_LONGEST_WARM
+              value: {{ .Values.limits.longestWarm | quote }}
+            - name: DEBUGJOB_LONGEST_IDLE
+              value: {{ .Values.limits.longestIdle | quote }}
+            - name: DEBUGJOB_MOST_HOSTS
+              value: {{ .Values.limits.mostHosts | quote }}
             - name: DEBUGJOB_HEALTH_ENDPOINT
               value: http://0.0.0.0:8080/healthz
             - name: DEBUGJOB_OPERATOR_NAMESPACE

@@ -1,4 +1,4 @@
-# Bind it in a namespace, and only to people who may create Jobs there: a session is a Job.
+# Bind it in a namespace. To start a session, its holder also needs the right to create Jobs there.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

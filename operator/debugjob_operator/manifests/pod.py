@@ -20,6 +20,7 @@ from debugjob_api.protocol.messages import (
 from debugjob_api.session import Session
 from debugjob_operator.manifests import init_containers
 from debugjob_operator.manifests.peers import peer_variables
+from debugjob_operator.policy.ceilings import granted
 from debugjob_operator.policy.orders import limits_for
 from debugjob_operator.settings import Settings
 
@@ -152,13 +153,13 @@ def _agent_config(session: Session, settings: Settings, now: float) -> AgentConf
         if folder
         else None,
         "stopAtExec": session.spec.get("stopAtExec", False),
-        "ide": _ide_settings(session) if "ide" in session.spec else None,
+        "ide": _ide_settings(session, settings) if "ide" in session.spec else None,
     }
 
 
-def _ide_settings(session: Session) -> IdeSettings:
+def _ide_settings(session: Session, settings: Settings) -> IdeSettings:
     return {
-        "idleSeconds": session.ide_idle_seconds,
+        "idleSeconds": granted(session, settings, "idle"),
         "dataFolder": IDE_DATA_MOUNT if "claim" in session.spec["ide"] else None,
         "hasSource": "source" in session.spec,
     }

@@ -5,11 +5,8 @@ from debugjob_api.protocol.durations import format_duration
 from debugjob_api.protocol.messages import Result
 from debugjob_api.session import Session
 from debugjob_api.status import DeadlineKind
+from debugjob_operator.policy.ceilings import granted
 from debugjob_operator.settings import Settings
-
-
-def session_seconds(session: Session, settings: Settings) -> int:
-    return min(session.timeout("session"), settings.longest_session)
 
 
 def deadlines(session: Session, settings: Settings) -> dict[DeadlineKind, float]:
@@ -24,11 +21,15 @@ def deadlines(session: Session, settings: Settings) -> dict[DeadlineKind, float]
         add(DeadlineKind.WARM, "warmUntil", 0)
         add(DeadlineKind.DELETION, "released", session.delete_after)
     else:
-        add(DeadlineKind.SESSION, "created", session_seconds(session, settings))
+        add(DeadlineKind.SESSION, "created", granted(session, settings, "session"))
         add(DeadlineKind.START, "scheduled", session.timeout("start"), until="started")
         add(DeadlineKind.ATTACH_WINDOW, "windowOpened", session.timeout("attach"), "gateOpened")
         add(DeadlineKind.HOLD, "holdEnds", 0)  # The agents keep this one themselves.
-        add(DeadlineKind.UNATTENDED_PAUSE, "unattended", session.timeout("unattendedPause"))
+        add(
+            DeadlineKind.UNATTENDED_PAUSE,
+            "unattended",
+            granted(session, settings, "unattendedPause"),
+        )
     return found
 
 
@@ -41,10 +42,12 @@ def expiry(session: Session, settings: Settings, now: float) -> Result | None:
         reason, limit = reasons.START_TIMEOUT, format_duration(session.timeout("start"))
         message = f"the command could not start within {limit}{stalled}"
     elif DeadlineKind.UNATTENDED_PAUSE in passed:
-        reason, limit = reasons.PAUSE_TIMEOUT, format_duration(session.timeout("unattendedPause"))
+        reason = reasons.PAUSE_TIMEOUT
+        limit = format_duration(granted(session, settings, "unattendedPause"))
         message = f"the program was paused for {limit} with no editor attached"
     elif DeadlineKind.SESSION in passed:
-        reason, limit = reasons.SESSION_TIMEOUT, format_duration(session_seconds(session, settings))
+        reason = reasons.SESSION_TIMEOUT
+        limit = format_duration(granted(session, settings, "session"))
         message = f"the session reached its limit of {limit}{stalled}"
     else:
         return None

@@ -3,13 +3,13 @@
 import copy
 from collections.abc import Iterable
 
-from debugjob_api.protocol.durations import format_duration
 from debugjob_api.protocol.messages import Result
 from debugjob_api.session import Session
 from debugjob_api.status import FINAL_POD_STATES, Attach, PodState, Status
 from debugjob_api.times import format_time
 from debugjob_operator.manifests.pod import template_adjustments
 from debugjob_operator.observed import Observed
+from debugjob_operator.policy.ceilings import cuts
 from debugjob_operator.policy.conditions import conditions
 from debugjob_operator.policy.deadlines import deadlines, expiry
 from debugjob_operator.policy.dumps import next_last_dump
@@ -49,7 +49,7 @@ def decide(observed: Observed, settings: Settings, now: float) -> Status:
         if result := ending(session, observed, now) or expiry(session, settings, now):
             _finish(status, result, now)
     if session.is_finished:
-        record_warmth(status, session, observed, now)
+        record_warmth(status, session, observed, settings, now)
 
     _record_deadline(status, session, settings)
     is_starting = not (before.is_finished or session.time_of("started"))
@@ -71,11 +71,7 @@ def _record_workload(status: Status, observed: Observed) -> None:
 
 def _record_notes(status: Status, observed: Observed, settings: Settings) -> None:
     reports = observed.reports.values()
-    ceiling = format_duration(settings.longest_session)
-    is_capped = observed.session.timeout("session") > settings.longest_session
-    cap = (
-        [f"the session timeout is cut to the operator's ceiling of {ceiling}"] if is_capped else []
-    )
+    cap = cuts(observed.session, settings)
     notices = _merged(cap, status.get("notices", []), *(report.notices for report in reports))
     adjustments = _merged(
         template_adjustments(observed.session),

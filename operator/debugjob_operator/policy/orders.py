@@ -2,7 +2,7 @@
 
 from debugjob_api.protocol.messages import WORKSPACE_COMMAND, Limits, Orders, Result, SourceOrder
 from debugjob_api.session import Session
-from debugjob_operator.policy.deadlines import session_seconds
+from debugjob_operator.policy.ceilings import granted
 from debugjob_operator.settings import Settings
 
 
@@ -26,10 +26,10 @@ def limits_for(session: Session, settings: Settings, created: float) -> Limits:
     return {
         "start": session.timeout("start"),
         "attach": session.timeout("attach"),
-        "unattendedPause": session.timeout("unattendedPause"),
-        "crashHold": session.timeout("crashHold"),
-        "keepWarm": session.timeout("keepWarm"),
-        "endsAt": created + session_seconds(session, settings),
+        "unattendedPause": granted(session, settings, "unattendedPause"),
+        "crashHold": granted(session, settings, "crashHold"),
+        "keepWarm": granted(session, settings, "keepWarm"),
+        "endsAt": created + granted(session, settings, "session"),
     }
 
 

@@ -8,6 +8,8 @@ from debugjob_api.status import FINAL_PHASES, EarlierRun, Phase, PodState, PodSt
 from debugjob_api.times import format_time, parse_time
 from debugjob_operator.observed import Observed
 from debugjob_operator.policy import pod_facts
+from debugjob_operator.policy.ceilings import under_ceiling
+from debugjob_operator.settings import Settings
 
 _MOST_EARLIER_RUNS = 20
 _AFTER_SYNTAX_ERROR_SECONDS = 300
@@ -31,13 +33,17 @@ def first_status(session: Session, workloads: list[Json], pods: list[Json]) -> S
     return status
 
 
-def record_warmth(status: Status, session: Session, observed: Observed, now: float) -> None:
+def record_warmth(
+    status: Status, session: Session, observed: Observed, settings: Settings, now: float
+) -> None:
     """For a finished run. Once `released` is recorded, its pods are never reused."""
     times = status["times"]
     times.pop("warmUntil", None)
     if "released" in times:
         return
-    until = parse_time(times["finished"]) + _warm_seconds(session)
+    until = parse_time(times["finished"]) + under_ceiling(
+        _warm_seconds(session), settings, "keepWarm"
+    )
     is_wanted = now < until and not any(each.has_ide_ended for each in observed.reports.values())
     if is_wanted and "started" in times and _are_intact(status, observed.pods, session):
         times["warmUntil"] = format_time(until)

@@ -14,6 +14,7 @@ from debugjob.cli import (
     delete,
     diagnose,
     evaluate,
+    extend,
     gdb,
     listing,
     logs,
@@ -50,6 +51,7 @@ app.command("pull")(pull.pull)
 app.command("diagnose")(diagnose.diagnose)
 app.command("collect")(collect.collect)
 app.command("result")(result.result)
+app.command("extend")(extend.extend)
 app.command("delete")(delete.delete)
 
 

@@ -10,6 +10,7 @@ from debugjob.connection import command_line
 from debugjob.errors import DebugJobError
 from debugjob.following import outcome
 from debugjob.following.entry import own_mapping, publish_entry
+from debugjob.following.last_call import warn_before_the_end
 from debugjob.following.local_end import LocalEnd
 from debugjob.following.output import OutputCopier, write_stdout
 from debugjob.following.progress import DEFAULT_RANKS, Progress
@@ -112,6 +113,8 @@ class Attachment:
         self._start(self._report(progress))
         self._start(watchdog.watch())
         self._start(explain_stalls(self._cluster, lambda: self._session, self._changes))
+        target = self._cluster.target
+        self._start(warn_before_the_end(lambda: self._session, self._changes, progress, target))
         local.on_open(port)
         return watchdog
 
@@ -188,7 +191,9 @@ class Attachment:
         self._changes.notify()
 
     async def _restart(self) -> None:
-        request = RerunRequest(is_folder_chosen=True)  # It is the one that is being debugged.
+        # An editor shows this folder's files. The IDE shows the pod's, whatever the folder.
+        is_chosen = not self._window or self._local.project.root_was_given
+        request = RerunRequest(is_folder_chosen=is_chosen)
         try:
             _, shipment = await raise_run(
                 self._cluster, self._session, self._local.project, request

@@ -25,6 +25,7 @@ NEXT_STEPS = {
     reasons.SESSION_TIMEOUT: "Raise --session-timeout, up to the operator's ceiling.",
     reasons.IDLE_TIMEOUT: "To allow longer, run with --idle-timeout.",
     reasons.CANNOT_HOLD: "Link it dynamically, or leave --stop-at-exec out and use `gdb` later.",
+    "TooManyHosts": "Run it with fewer --hosts, or ask your platform team.",
     "NoIdeImage": "Ask your platform team to set it, or leave --ide out.",
     reasons.GATE_NEVER_OPENED: "See whether the operator runs, in the namespace debugjob-system.",
 }

@@ -2,10 +2,14 @@
 
 import shlex
 
+from debugjob.reports import holdings
 from debugjob.reports.tables import age, table
 from debugjob_api.session import Session
 
-_HEADER = ("NAMESPACE", "NAME", "PHASE", "HOSTS", "ATTACHED", "EXIT", "AGE", "COMMAND")
+_HEADER = (
+    *("NAMESPACE", "NAME", "PHASE", "HOSTS", "ATTACHED", "EXIT", "AGE"),
+    *("ACCELERATORS", "IDLE", "COMMAND"),
+)
 _COMMAND_WIDTH = 60
 
 
@@ -25,5 +29,7 @@ def _row(session: Session) -> list[object]:
         attach and attach["holder"],
         session.status.get("exitCode"),
         age(session.body["metadata"]["creationTimestamp"]),
+        holdings.accelerators_held(session),
+        (since := holdings.idle_since(session)) and age(since),
         command if len(command) <= _COMMAND_WIDTH else command[: _COMMAND_WIDTH - 3] + "...",
     ]

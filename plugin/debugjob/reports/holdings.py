@@ -1,0 +1,40 @@
+"""Which accelerators a session holds, and since when it has not used them."""
+
+from collections import Counter
+
+from debugjob_api.objects import condition
+from debugjob_api.quantities import requests_of
+from debugjob_api.session import Session
+from debugjob_api.status import Phase, PodState
+
+
+def accelerators_held(session: Session) -> str:
+    """As in `16xgpu`. A pod holds them from its placement on a node."""
+    held: Counter[str] = Counter()
+    for group in session.groups:
+        pods = sum(group.first <= host < group.first + group.count for host in _placed(session))
+        # A template whose pods were never placed may be malformed.
+        for resource, amount in requests_of(group.template["spec"]).items() if pods else ():
+            if "/" in resource:
+                held[resource.rpartition("/")[2]] += round(amount * pods)
+    return ",".join(f"{count}x{name}" for name, count in sorted(held.items()) if count)
+
+
+def idle_since(session: Session) -> str | None:
+    """While its pods neither compute nor have someone debugging in them."""
+    times, attach = session.status.get("times", {}), session.status.get("attach")
+    if not _placed(session) or (attach and "editorSince" in attach):
+        return None
+    if session.is_finished:
+        return times.get("finished")
+    if session.phase == Phase.CRASHED:
+        return condition(session.body, "Stalled").get("lastTransitionTime")
+    if session.phase in (Phase.PENDING, Phase.WAITING):
+        return times.get("scheduled")
+    return times.get("unattended") or times.get("unchanged")
+
+
+def _placed(session: Session) -> list[int]:
+    if session.time_of("released"):
+        return []
+    return [pod["host"] for pod in session.pods if "node" in pod and pod["state"] != PodState.LOST]
