@@ -4,13 +4,19 @@ const agent = require("./agent");
 
 const NO_PLUGIN = "The ranks are reached through your terminal. Run: kubectl debugjob attach --ide";
 
-function configuration() {
+async function isToRunAgain() {
+  const question = "The program has ended. Run it again?";
+  return Boolean(await vscode.window.showInformationMessage(question, { modal: true }, "Run again"));
+}
+
+async function configuration() {
   const status = agent.status();
   const stopOnEntry = !vscode.debug.breakpoints.some((each) => each.enabled);
   if (status.command) {
     if (!status.hasPlugin) throw new Error(NO_PLUGIN);
-    const name = "All ranks";
-    return { type: "debugjob", request: "attach", name, debugjobInPod: true, stopOnEntry };
+    if (status.hasFinished && !(await isToRunAgain())) return undefined;
+    const wishes = { debugjobInPod: true, debugjobRunAgain: status.hasFinished, stopOnEntry };
+    return { type: "debugjob", request: "attach", name: "All ranks", ...wishes };
   }
   const document = vscode.window.activeTextEditor?.document;
   if (document?.languageId !== "python") throw new Error("Open a Python file, and press F5 again.");
@@ -31,7 +37,8 @@ function configuration() {
 async function start() {
   try {
     await vscode.workspace.saveAll();
-    await vscode.debug.startDebugging(vscode.workspace.workspaceFolders?.[0], configuration());
+    const chosen = await configuration();
+    if (chosen) await vscode.debug.startDebugging(vscode.workspace.workspaceFolders?.[0], chosen);
   } catch (error) {
     vscode.window.showErrorMessage(error.message);
   }

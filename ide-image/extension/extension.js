@@ -52,7 +52,8 @@ exports.activate = (context) => {
   let toldAt = agent.status().message.time;
   const refresh = () => {
     const status = agent.status();
-    debug.text = `$(debug-alt) F5: debug ${status.command ? "all ranks" : "the open file"}`;
+    const target = status.command ? "all ranks" : "the open file";
+    debug.text = `$(debug-alt) F5: ${status.hasFinished ? "run again" : `debug ${target}`}`;
     vscode.debug.activeDebugSession ? debug.hide() : debug.show();
     edits.text = `$(cloud-download) Send ${status.edits} changed to my checkout`;
     status.edits ? edits.show() : edits.hide();

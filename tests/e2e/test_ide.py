@@ -84,6 +84,15 @@ def test_two_ranks_are_debugged_in_the_browser_and_an_edit_comes_back(ws, open_t
     ws.status_when(lambda status: status.get("run") == 3 and "started" in status["times"])
     assert "for every host" in ws.in_pod("cat", "/debugjob/src/train.py", host=1)
 
+    tab.shows(re.compile(r"batch\s*=\s*\[3, 5, 8\]"), VARIABLES)
+    tab.press("Shift+F5")  # It lets go, and the program finishes.
+    ws.phase("Succeeded")
+    tab.shows("F5: run again")
+    tab.press("F5")
+    tab.page.get_by_role("button", name="Run again", exact=True).click()
+    tab.shows(re.compile(r"batch\s*=\s*\[3, 5, 8\]"), VARIABLES)
+    assert ws.status()["run"] == 4
+
     processes = ws.in_pod("sh", "-c", "cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ; true")
     logs = ws.kubectl("logs", "-l", "debugjob.dev/session", "--tail=-1").stdout
     assert password not in processes + logs + json.dumps(ws.get("debugsessions,pods,configmaps"))

@@ -51,6 +51,7 @@ def announce(result: Result, session: Session, target: Target) -> None:
         terminal.fail(result["message"], *filter(None, [NEXT_STEPS.get(result["reason"]), details]))
     if session.is_warm:
         left = time_until(session.status["times"]["warmUntil"])
+        left += ", or until the IDE is idle" * ("ide" in session.spec)
         terminal.say(
             f"its pods stay for {left}, for: {command_line(target, 'rerun', session.name)}"
         )

@@ -161,11 +161,19 @@ class Conversation:
         control, self._attach_request = self._control, request
         is_in_pod = arguments.get("debugjobInPod")
         control.claim()
-        if is_in_pod and control.session.is_finished:  # There, F5 is the only way to run it again.
+        if arguments.get("debugjobRunAgain"):  # The IDE has asked its user.
             ended = control.session.run
             await control.restart()
             await control.changes.until(lambda: control.session.run > ended)
-        await control.changes.until(lambda: control.has_lease and any(control.processes()))
+
+        def is_too_late() -> bool:
+            return bool(is_in_pod) and control.session.is_finished
+
+        await control.changes.until(
+            lambda: is_too_late() or (control.has_lease and any(control.processes()))
+        )
+        if is_too_late():
+            raise Refused("the program has just ended; F5 offers to run it again")
         folder = next(link.state["folder"] for link, _ in control.processes() if link.state)
         paths = Paths(self._folders, arguments.get("pathMappings"), folder)
         self._sources = Sources(PodPaths() if is_in_pod else paths)

@@ -200,6 +200,7 @@ class Ide:
             "folder": str(run.folder),
             "data": str(self._data),
             "command": None if run.argv == WORKSPACE_COMMAND else run.argv,
+            "hasFinished": run.result is not None,
             "hasPlugin": self._takers > 0,
             "isPaused": any(engine.stop for _, engine in run.debugging.engines()),
             "endsAt": self._ends_at if self._is_about_to_end else None,
