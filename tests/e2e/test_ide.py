@@ -9,6 +9,7 @@ import argon2
 import pytest
 from playwright.sync_api import expect
 
+from tests.cluster.images import image_for
 from tests.support.browser import Tab, chromium
 from tests.support.waiting import eventually
 from tests.support.workloads import resource
@@ -150,6 +151,7 @@ def test_a_workspace_is_the_users_own_and_f5_debugs_the_open_file(ws, open_tab, 
 def test_a_claim_keeps_breakpoints_and_an_idle_ide_warns_and_ends(ws, open_tab):
     ws.write("scratch.py", "print(42)\n")
     claim = bound_claim(ws)
+    ws.env["DEBUGJOB_IMAGE"] = image_for("python3.11")  # Its user, root, may write to that claim.
     plugin = ws.run("--ide", "--port", 0, "--ide-claim", claim, name="first")
     tab = open_tab(plugin)
     tab.log_in(password_of(plugin))
@@ -179,8 +181,9 @@ def test_a_claim_keeps_breakpoints_and_an_idle_ide_warns_and_ends(ws, open_tab):
 def bound_claim(ws):
     room = {"storage": "1Gi"}
     kind = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
-    # On the node, where anyone may write. It goes with the node.
-    volume = {**kind, "capacity": room, "hostPath": {"path": "/var/tmp"}}
+    # The node has a /var/lib of its own, which goes with it.
+    folder = {"path": f"/var/lib/test-volumes/{ws.namespace}", "type": "DirectoryOrCreate"}
+    volume = {**kind, "capacity": room, "hostPath": folder}
     ws.apply(resource("v1", "PersistentVolume", ws.namespace, spec=volume))
     claim = {**kind, "resources": {"requests": room}, "volumeName": ws.namespace}
     ws.apply(resource("v1", "PersistentVolumeClaim", "mine", spec=claim))
