@@ -49,7 +49,7 @@ def test_a_broken_kubeconfig_or_credentials(ws, tmp_path):
         fails(tmp_path / "kubeconfig", "kubeconfig")
 
 
-def test_a_missing_right_is_named_and_the_charts_user_role_is_enough(ws, tmp_path):
+def test_a_missing_right_is_named_and_the_user_role_with_jobs_is_enough(ws, tmp_path):
     ws.write("train.py", "print('ran')\n")
     token = ws.kubectl("create", "token", "default").stdout.strip()
     credential = {"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential"}
@@ -62,6 +62,8 @@ def test_a_missing_right_is_named_and_the_charts_user_role_is_enough(ws, tmp_pat
 
     account = f"--serviceaccount={ws.namespace}:default"
     ws.kubectl("create", "rolebinding", "user", "--clusterrole=debugjob-user", account)
+    ws.kubectl("create", "role", "jobs", "--verb=create", "--resource=jobs")
+    ws.kubectl("create", "rolebinding", "jobs", "--role=jobs", account)
     ws.run("--detach", "--no-wait", "python", "train.py", env=env).succeeds()
     assert ws.plugin("logs", "job", "-f", env=env).succeeds().stdout == "ran\n"
     assert (
