@@ -31,7 +31,8 @@ SUM = """
 
 
 def compiled(ws, name, code, *flags):
-    install_debian_packages({"gcc": "gcc"})
+    # gcc only recommends the C library's headers. gencat comes with them.
+    install_debian_packages({"gcc": "gcc", "gencat": "libc6-dev"})
     source = ws.write(f"{name.partition('.')[0]}.c", code)
     subprocess.run(["gcc", "-o", name, source.name, *flags], cwd=ws.folder, check=True)
     return source
