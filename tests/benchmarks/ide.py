@@ -4,8 +4,8 @@ import time
 import urllib.request
 
 from tests.benchmarks.measuring import ratio, workspace
+from tests.benchmarks.recipe import forwarded_port
 from tests.cluster import access
-from tests.support.command import Command
 
 IN_IMAGE = "/opt/debugjob/ide"
 
@@ -15,18 +15,10 @@ def _ours(ws):
 
 
 def _bare_pod(ws, image):
-    def kubectl(*args):
-        argv = access.kubectl_command("--namespace", ws.namespace, *args)
-        ws.commands.append(Command(argv, ws.folder, ws.env))
-        return ws.commands[-1]
-
     server = [f"{IN_IMAGE}/bin/node", f"{IN_IMAGE}/code-server", "--bind-addr=127.0.0.1:8080"]
     pod = [f"--image={image}", "--", "env", "HOME=/tmp", *server, "--disable-update-check"]
     ws.kubectl("create", "job", "bare", *pod)
-    name = kubectl("get", "pods", "--watch").says(r"(bare-\w+) .* Running")[1]
-    kubectl("logs", "--follow", name).says("listening on")
-    forward = kubectl("port-forward", "--address=127.0.0.1", name, ":8080")
-    return "http://" + forward.says(r"(127.0.0.1:\d+) ")[1]
+    return f"http://127.0.0.1:{forwarded_port(ws, 'bare', 'listening on', 8080)}"
 
 
 def login_page():

@@ -13,16 +13,23 @@ pass
 """
 
 
-def first_stop(ws):
+def forwarded_port(ws, job, ready_text, port):
+    """Follows a Job that has just been created, and returns the local port that leads to it."""
+
     def kubectl(*args):
         argv = kubectl_command("--namespace", ws.namespace, *args)
         ws.commands.append(Command(argv, ws.folder, ws.env))
         return ws.commands[-1]
 
+    pod = kubectl("get", "pods", "--watch").says(rf"({job}-\w+) .* Running")[1]
+    kubectl("logs", "--follow", pod).says(ready_text)
+    forward = kubectl("port-forward", "--address=127.0.0.1", pod, f":{port}")
+    return int(forward.says(r"127.0.0.1:(\d+) ")[1])
+
+
+def first_stop(ws):
     script = f"echo '{PROGRAM}' >/tmp/train.py && exec python /tmp/train.py"
     ws.kubectl("create", "job", "recipe", f"--image={ws.image}", "--", "sh", "-c", script)
-    pod = kubectl("get", "pods", "--watch").says(r"(recipe-\w+) .* Running")[1]
-    kubectl("logs", "--follow", pod).says("listening")
-    port = kubectl("port-forward", "--address=127.0.0.1", pod, ":5678").says(r"127.0.0.1:(\d+) ")[1]
-    editor = ws.connect({"connect": {"host": "127.0.0.1", "port": int(port)}}).attach()
+    port = forwarded_port(ws, "recipe", "listening", 5678)
+    editor = ws.connect({"connect": {"host": "127.0.0.1", "port": port}}).attach()
     return editor, editor.stopped()

@@ -19,6 +19,14 @@ class Stream(NamedTuple):
     close: Callable[[], object]
 
 
+async def reader_of(pipe: object) -> asyncio.StreamReader:
+    reader = asyncio.StreamReader()
+    await asyncio.get_running_loop().connect_read_pipe(
+        lambda: asyncio.StreamReaderProtocol(reader), pipe
+    )
+    return reader
+
+
 class Streams:
     def __init__(self) -> None:
         self._open: dict[int, Stream] = {}

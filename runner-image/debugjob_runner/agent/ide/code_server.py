@@ -15,6 +15,7 @@ from debugjob_api.protocol.messages import IDE_ROOT, Json
 from debugjob_api.protocol.peer import Refused
 from debugjob_runner.agent import process_tree
 from debugjob_runner.agent.environment import container_environment
+from debugjob_runner.agent.streams import reader_of
 
 _START_SECONDS, _INSTALL_SECONDS = 120, 120
 _ADDRESS = re.compile(r"listening on http://127\.0\.0\.1:(\d+)")
@@ -137,11 +138,7 @@ class CodeServer:
         except OSError as error:  # A missing loader looks like a missing program.
             raise Refused(_WRONG_LIBRARY if os.path.exists(argv[0]) else str(error)) from error
         process_tree.spare(process.pid)
-        output = asyncio.StreamReader()
-        await asyncio.get_running_loop().connect_read_pipe(
-            lambda: asyncio.StreamReaderProtocol(output), process.stdout
-        )
-        return process, output
+        return process, await reader_of(process.stdout)
 
     def _environment(self) -> dict[str, str]:
         environment = container_environment()

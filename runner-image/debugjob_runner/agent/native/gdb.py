@@ -21,7 +21,7 @@ from debugjob_api.protocol.messages import Json, Task
 from debugjob_api.protocol.peer import Refused
 from debugjob_runner.agent import process_tree
 from debugjob_runner.agent.native import gdb_files
-from debugjob_runner.agent.streams import Stream
+from debugjob_runner.agent.streams import Stream, reader_of
 
 if TYPE_CHECKING:
     from debugjob_runner.agent.run import Run
@@ -79,8 +79,12 @@ def release(run: Run, ranks: list[int]) -> None:
             run.native.note_gdb(task["pid"])
 
 
+def _yama_scope() -> int:
+    return int(_YAMA.read_text()) if _YAMA.exists() else 0
+
+
 async def _ask_leave_to_trace(run: Run, task: Task) -> None:
-    scope = int(_YAMA.read_text()) if _YAMA.exists() else 0
+    scope = _yama_scope()
     for process in run.ranks.processes.values():
         if scope == 1 and process.pid == task["pid"]:
             with contextlib.suppress(Refused, asyncio.TimeoutError):  # Its GIL may be stuck.
@@ -88,7 +92,7 @@ async def _ask_leave_to_trace(run: Run, task: Task) -> None:
 
 
 def _why_forbidden(task: Task) -> str:
-    scope = int(_YAMA.read_text()) if _YAMA.exists() else 0
+    scope = _yama_scope()
     capability = (
         "add SYS_PTRACE to the container's securityContext.capabilities, and run it as root"
     )
@@ -129,11 +133,7 @@ async def _spawn(
         os.close(their_output)
     process_tree.spare(process.pid)
     os.set_blocking(sink, False)
-    reader = asyncio.StreamReader()
-    await asyncio.get_running_loop().connect_read_pipe(
-        lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(source, "rb", buffering=0)
-    )
-    return process, reader, sink
+    return process, await reader_of(os.fdopen(source, "rb", buffering=0)), sink
 
 
 def _is_alive(process: subprocess.Popen[bytes]) -> bool:
