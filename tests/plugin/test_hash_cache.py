@@ -8,7 +8,7 @@ import pytest
 from debugjob import terminal
 from debugjob.project import hash_cache
 from debugjob.project.folders import find_project
-from debugjob.project.upload import indexed
+from debugjob.project.upload import indexed, packed
 from debugjob_api.protocol.bundle import index_of
 from tests.support.waiting import eventually
 
@@ -31,8 +31,8 @@ def read(tmp_path, monkeypatch):
     return index
 
 
-def test_an_edit_that_keeps_the_size_and_the_time_is_seen(read, tmp_path, monkeypatch):
-    monkeypatch.setattr(hash_cache, "settled_before", lambda: time.time_ns() + 10**9)
+@pytest.mark.usefixtures("settled")
+def test_an_edit_that_keeps_the_size_and_the_time_is_seen(read, tmp_path):
     assert (read(), read()) == (["a.py", "b.py"], [])
     file = tmp_path / "a.py"
     before = file.stat()
@@ -51,3 +51,24 @@ def test_an_edit_that_keeps_the_size_and_the_time_is_seen(read, tmp_path, monkey
 def test_a_file_that_has_only_just_been_written_is_read_again(read, monkeypatch):
     monkeypatch.setattr(hash_cache, "_SETTLED_NANOSECONDS", 3600 * 10**9)
     assert read() == read() == ["a.py", "b.py"]
+
+
+@pytest.fixture
+def settled(monkeypatch):
+    monkeypatch.setattr(hash_cache, "settled_before", lambda: time.time_ns() + 10**9)
+
+
+@pytest.mark.usefixtures("settled")
+def test_the_first_rerun_reads_only_what_the_first_upload_could_not_vouch_for(read, tmp_path):
+    with packed(find_project(tmp_path, tmp_path), terminal, extra={"a.py": b"other"}):
+        assert read() == ["a.py"]
+
+
+@pytest.mark.usefixtures("settled")
+def test_a_secret_is_left_out_again_once_it_is_no_longer_asked_for(tmp_path):
+    project = find_project(tmp_path, tmp_path)
+    (tmp_path / ".env").write_text("TOKEN=1\n")
+    (tmp_path / ".debugjobignore").write_text("!.env\n")
+    assert ".env" in indexed(project, terminal).index
+    (tmp_path / ".debugjobignore").unlink()
+    assert indexed(project, terminal).secrets_skipped == [".env"]

@@ -51,3 +51,21 @@ def test_a_kill_during_an_upload_would_leave_no_file(tmp_path, monkeypatch, is_f
         assert agent.litter == []
         agent.received.seek(0)
         bundle.unpack(agent.received, tmp_path / f"host-{host}", upload.digest)
+
+
+def test_the_index_of_what_was_sent_is_not_read_back(tmp_path):
+    agent, project = AgentStandIn(0, tmp_path), find_project(tmp_path, tmp_path)
+
+    def push():
+        upload = indexed(project, terminal)
+        summary = asyncio.run(_push(agent, Sender(upload, session_of)))
+        agent.state = {"source": upload.digest}
+        return summary
+
+    for name in ("a.py", "b.py"):
+        (tmp_path / name).write_text(name)
+    assert push().startswith("2 changed, 0 removed")
+    (tmp_path / "a.py").unlink()
+    assert push().startswith("0 changed, 1 removed")
+    agent.state = {"source": "sha256:of-another-plugin"}  # The stand-in's own index is empty.
+    assert push().startswith("1 changed, 0 removed")

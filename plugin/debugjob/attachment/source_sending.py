@@ -29,6 +29,9 @@ log = logging.getLogger(__name__)
 
 _CHUNK_BYTES = 2**18  # Small enough for heartbeats to get through on a slow uplink.
 
+# The last two that were sent, by digest. Reading a pod's back costs 50 bytes a file.
+_sent_indexes: dict[str, bundle.Index] = {}
+
 
 class FilesChanged(Exception):
     pass
@@ -65,8 +68,8 @@ class Sender:
         """After a drop, it goes on where it left off."""
         upload = self.upload
         with scratch_file() as changes:
-            base = await link.ask_until_answered(READ_SOURCE_INDEX({}))
-            theirs = bundle.decode_index(base.data)
+            base, theirs = await _held_by(link)
+            _remember(upload)
             changed = [path for path, record in upload.index.items() if theirs.get(path) != record]
             removed = [path for path in theirs if path not in upload.index]
             archive = upload.archive if upload.archive and not theirs else changes
@@ -81,10 +84,22 @@ class Sender:
                 await link.ask_until_answered(
                     WRITE_SOURCE({"upload": self.name, "offset": offset}, data)
                 )
-        change = SourceChange(
-            upload=self.name, base=base.result["digest"], digest=upload.digest, removed=removed
-        )
+        change = SourceChange(upload=self.name, base=base, digest=upload.digest, removed=removed)
         return Sent(change, summary)
+
+
+async def _held_by(link: AgentLink) -> tuple[str | None, bundle.Index]:
+    if link.state and (digest := link.state["source"]) and digest in _sent_indexes:
+        return digest, _sent_indexes[digest]
+    reply = await link.ask_until_answered(READ_SOURCE_INDEX({}))
+    return reply.result["digest"], bundle.decode_index(reply.data)
+
+
+def _remember(upload: SourceUpload) -> None:
+    _sent_indexes.pop(upload.digest, None)
+    _sent_indexes[upload.digest] = upload.index
+    for digest in list(_sent_indexes)[:-2]:
+        del _sent_indexes[digest]
 
 
 class _Seed:

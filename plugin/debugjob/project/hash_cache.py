@@ -16,7 +16,7 @@ Stamp = tuple[int, ...]
 
 _SETTLED_NANOSECONDS = 2 * 10**9  # Some file systems would give a second edit the same time.
 
-_last: dict[Path, dict[str, tuple[Stamp, bytes]]] = {}
+_last: dict[Path, tuple[dict[str, Stamp], Index]] = {}
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
@@ -28,17 +28,25 @@ def settled_before() -> int:
     return 0 if sys.platform == "win32" else time.time_ns() - _SETTLED_NANOSECONDS
 
 
+def last_stamps(root: Path) -> dict[str, Stamp]:
+    return _last.get(root, ({}, {}))[0]
+
+
 def cached_index(
-    root: Path, paths: list[str], executables: Container[str], stamps: dict[str, Stamp], before: int
+    root: Path, paths: list[str], executables: Container[str], stamps: dict[str, Stamp]
 ) -> Index:
-    known, index = _last.get(root, {}), {}
-    for path, (stamp, record) in known.items():
-        if stamps.get(path) == stamp and path not in executables:
-            index[path] = record
-    index |= index_of(root, [path for path in paths if path not in index], executables)
-    _last[root] = {
-        path: (stamp, index[path])
-        for path, stamp in stamps.items()
-        if stamp[0] < before and path not in executables
+    known, records = _last.get(root, ({}, {}))
+    index = {
+        path: records[path]
+        for path, stamp in known.items()
+        if stamps.get(path) == stamp and path not in executables
     }
-    return index
+    return index | index_of(root, [path for path in paths if path not in index], executables)
+
+
+def keep(
+    root: Path, index: Index, left_out: Container[str], stamps: dict[str, Stamp], before: int
+) -> None:
+    """`left_out` has those whose entry in the index does not follow from the file alone."""
+    settled = {p: stamp for p, stamp in stamps.items() if stamp[0] < before and p not in left_out}
+    _last[root] = settled, index

@@ -11,7 +11,7 @@ from pathlib import Path
 from debugjob.errors import DebugJobError
 from debugjob.project import git
 from debugjob.project.folders import Project
-from debugjob.project.hash_cache import Stamp, stamp_of
+from debugjob.project.hash_cache import Stamp, last_stamps, stamp_of
 from debugjob.project.ignores import Overrides
 from debugjob.project.secret_files import is_secret
 from debugjob.project.walk import walk
@@ -30,7 +30,8 @@ class Selection:
     bytes: int
     secrets_skipped: list[str]
     warnings: list[str]
-    stamps: dict[str, Stamp] = field(default_factory=dict, compare=False)  # Of plain files.
+    # Of the plain files that hold no secret. While a stamp stays, so does that.
+    stamps: dict[str, Stamp] = field(default_factory=dict, compare=False)
 
 
 def select_files(project: Project) -> Selection:
@@ -47,18 +48,23 @@ def select_files(project: Project) -> Selection:
     secrets: list[str] = []
     links: list[str] = []
     warnings: list[str] = []
+    vetted = last_stamps(root)
     for path, entry in walk(root, overrides, warnings):
         try:
-            if obstacle := _obstacle(root, path, entry):
+            status = entry.stat(follow_symlinks=False)
+            if vetted.get(path) == (stamp := stamp_of(status)):
+                sizes[path], stamps[path] = status.st_size, stamp
+            elif obstacle := _obstacle(root, path, entry):
                 warnings.append(f"{path} is not uploaded: {obstacle}")
             elif entry.is_symlink():
                 sizes[path] = 0
                 links.append(path)
-            elif is_secret(entry, path) and not overrides.asks_by_name(path):
-                secrets.append(path)
+            elif not is_secret(entry, path):
+                sizes[path], stamps[path] = status.st_size, stamp
+            elif overrides.asks_by_name(path):
+                sizes[path] = status.st_size
             else:
-                status = entry.stat()
-                sizes[path], stamps[path] = status.st_size, stamp_of(status)
+                secrets.append(path)
         except OSError as error:
             warnings.append(f"{path} is not uploaded: {error.strerror}")
         if len(sizes) > bundle.MAX_FILES:

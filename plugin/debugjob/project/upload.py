@@ -66,9 +66,13 @@ def packed(
     extra: Mapping[str, bytes] | None = None,
 ) -> Iterator[SourceUpload]:
     """With an archive of the whole, which holds just `extra` unless it `has_project`."""
+    before = hash_cache.settled_before()
     selection = _selection(project, reporter) if has_project else Selection([], 0, [], [])
+    executables = git.paths_with_mode(project.root, selection.paths, git.EXECUTABLE)
     with scratch_file() as archive:
-        result = pack_files(project, selection.paths, archive, extra)
+        result = _pack(project, selection.paths, archive, extra, executables)
+        left_out = {*executables, *(extra or ())}
+        hash_cache.keep(project.root, result.index, left_out, selection.stamps, before)
         yield SourceUpload(project, result.index, result.bytes, selection.secrets_skipped, archive)
 
 
@@ -79,8 +83,9 @@ def indexed(project: Project, reporter: Reporter) -> SourceUpload:
     executables = git.paths_with_mode(project.root, selection.paths, git.EXECUTABLE)
     with _packing_errors():
         index = hash_cache.cached_index(
-            project.root, selection.paths, executables, selection.stamps, before
+            project.root, selection.paths, executables, selection.stamps
         )
+    hash_cache.keep(project.root, index, executables, selection.stamps, before)
     return SourceUpload(project, index, selection.bytes, selection.secrets_skipped)
 
 
@@ -88,10 +93,20 @@ def pack_files(
     project: Project,
     paths: list[str],
     archive: BinaryIO,
-    extra: Mapping[str, bytes] | None = None,
-    executable_extras: Iterable[str] = (),
+    extra: Mapping[str, bytes],
+    executable_extras: Iterable[str],
 ) -> Packed:
     executables = {*git.paths_with_mode(project.root, paths, git.EXECUTABLE), *executable_extras}
+    return _pack(project, paths, archive, extra, executables)
+
+
+def _pack(
+    project: Project,
+    paths: list[str],
+    archive: BinaryIO,
+    extra: Mapping[str, bytes] | None,
+    executables: set[str],
+) -> Packed:
     with _packing_errors():
         result = pack(project.root, paths, archive, extra, executables)
         archive.flush()
