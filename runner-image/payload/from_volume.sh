@@ -37,16 +37,21 @@ copy() {
     (cd "$_root" && "$_busybox" find "$@" -type d -exec "$_busybox" chmod 777 {} +)
 }
 
-# A LeaderWorkerSet's container may have been here before.
-if [ ! -e "$_root/.filled" ]; then
-    _problem=$(fill 2>&1)
+fill_once() {
+    # A LeaderWorkerSet's container may have been here before.
+    [ -e "$_root/.filled" ] || _problem=$(fill 2>&1)
     if [ ! -e "$_root/.filled" ]; then
         echo "debugjob: $_root could not be filled from the image volume: $_problem" >&2
         echo "$_root could not be filled from the image volume: $_problem" >/dev/termination-log
         exit 126
     fi
-fi
+}
 
-[ "$1" = --start ] || exec "$_root/bin/busybox" sh "$_root/entrypoint.sh"
-shift
-exec "$_root/bin/busybox" sh "$_root/start.sh" "$@"
+if [ "$1" = --start ]; then
+    shift
+    # The agent loads from the volume meanwhile, and then waits for this.
+    fill_once &
+    exec "$_busybox" sh "$_payload/start.sh" "$@"
+fi
+fill_once
+exec "$_root/bin/busybox" sh "$_root/entrypoint.sh"

@@ -1,19 +1,27 @@
+import atexit
 import os
 import re
 import statistics
 import tempfile
 import time
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.support.waiting import eventually
 from tests.support.workspace import Workspace
 
+# Kubernetes sweeps a deleted namespace 5 s later, which would be in the middle of a measurement.
+_namespaces = ExitStack()
+atexit.register(_namespaces.close)
+
 
 @contextmanager
 def workspace():
     """Its pods are gone afterwards, so that their ending does not slow the next measurement."""
-    with tempfile.TemporaryDirectory() as folder, closing(Workspace(Path(folder) / "p")) as ws:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        ws = Workspace(Path(folder) / "p")
+        _namespaces.callback(ws.api.delete, "namespaces", None, ws.namespace)
+        stack.callback(ws.clear)
         try:
             yield ws
         except AssertionError:

@@ -12,7 +12,7 @@ from tests.benchmarks.measuring import (
     workspace,
 )
 
-PAIRS = 11
+PAIRS = 21
 
 
 def _product_first_stop(ws):

@@ -96,6 +96,17 @@ def test_a_restricted_pod_mounts_the_image_and_another_python_caches_its_bytecod
 
 @with_volumes
 @pytest.mark.slow
+@pytest.mark.alone
+def test_a_payload_that_cannot_be_copied_is_named(ws):
+    volumes = [{"name": "in-the-way", "configMap": {"name": "kube-root-ca.crt"}}]
+    main = {"volumeMounts": [{"name": "in-the-way", "mountPath": "/debugjob/site"}]}
+    with chart_values("sessions.imageVolumes=always"):
+        ws.apply(ws.manifest("python", "-V", main=main, pod={"volumes": volumes}))
+        assert "could not be filled from the image volume" in ws.phase("Failed")["message"]
+
+
+@with_volumes
+@pytest.mark.slow
 def test_when_one_host_is_refused_all_fall_back_and_the_next_session_does_not_try(ws):
     with refusing_host_1(ws):
         assert stop_on_two_hosts(ws) == {"init container"}

@@ -179,6 +179,10 @@ class Workspace:
         return "\n".join(f"$ {' '.join(c.process.args)[:300]}\n{c}" for c in self.commands)
 
     def close(self):
+        self.clear()
+        self.api.delete("namespaces", None, self.namespace)
+
+    def clear(self):
         for editor in self._editors:
             editor.close()
         for command in self.commands:
@@ -187,7 +191,6 @@ class Workspace:
         for plural, selector in owners.items():
             for session in self.api.list(plural, self.namespace, **selector):
                 self.api.delete(plural, self.namespace, session["metadata"]["name"])
-        self.api.delete("namespaces", None, self.namespace)
 
 
 def line_of(path, marker):

@@ -5,6 +5,8 @@ imports through `own_imports`, and has its errors `Contained`. Until someone deb
 built-in modules, `os` and `threading`, and not even `typing`.
 """
 
+# The folder from which the ranks load it.
+PAYLOAD = __file__.rpartition("/lib/debugjob_runner/")[0]
 # How the names of its code begin, in place of a path.
 CODE_PREFIX = "<debugjob "
 

@@ -28,9 +28,8 @@ _INSTALLERS = {"build", "compileall", "ensurepip", "pip", "pipx", "venv", "virtu
 _WRAPPERS = {"conda", "hatch", "mamba", "pdm", "pipenv", "poetry", "uv", "uvx"}
 TOOLS = _LAUNCHERS | _INSTALLERS | _WRAPPERS
 
-_PAYLOAD = hook.__file__.rpartition("/lib/debugjob_runner/")[0]
 _OUR_PARTS = ("debugpy/", "lib/", "site/", "vendor/", "stand-ins/", "call.py", "guest.py")
-OUR_FILES = (hook.CODE_PREFIX, *(f"{_PAYLOAD}/{part}" for part in _OUR_PARTS))
+OUR_FILES = (hook.CODE_PREFIX, *(f"{hook.PAYLOAD}/{part}" for part in _OUR_PARTS))
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 

@@ -43,7 +43,7 @@ AGENT_WITHIN_REACH = {"shareProcessNamespace": True}
 SIGNAL_THE_AGENT = """
 import os, pathlib, signal, sys
 for file in pathlib.Path("/proc").glob("[0-9]*/cmdline"):
-    if b"/debugjob/agent.py" in file.read_bytes().split(b"\\0"):
+    if b"/agent.py\\0" in file.read_bytes():
         os.kill(int(file.parent.name), getattr(signal, sys.argv[1]))
 """
 
