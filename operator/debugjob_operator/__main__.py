@@ -1,5 +1,6 @@
 """Starts the operator: `python -m debugjob_operator`."""
 
+import gc
 import sys
 
 import kopf
@@ -14,6 +15,7 @@ def main() -> None:
     except ValueError as error:
         sys.exit(f"error: {error}")
     kopf.configure(log_format=kopf.LogFormat.JSON if settings.logs_json else kopf.LogFormat.FULL)
+    gc.freeze()  # Or every full collection would hold all sessions up for 80 ms more.
     kopf.run(
         registry=build_registry(settings),
         clusterwide=not settings.namespaces,

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import struct
-from unittest.mock import patch
+from unittest.mock import AsyncMock, Mock, patch
 
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -14,7 +14,8 @@ from debugjob_api.protocol import peer as protocol
 from debugjob_api.protocol.messages import PROTOCOL_VERSION
 from debugjob_api.protocol.peer import Disconnected, Peer, Refused, encode_frame, read_frame
 from debugjob_api.protocol.tasks import Changes
-from debugjob_operator.reconciler.observing.guarded_link import GuardedLink
+from debugjob_operator.reconciler.observing import guarded_link
+from debugjob_operator.reconciler.observing.guarded_link import GuardedLink, GuardedTransport
 from tests.operator.scenario import session_of
 from tests.support.fuzzing import damaged, json_values, mutated, seeded
 
@@ -137,6 +138,16 @@ def test_the_operator_does_not_parse_a_frame_that_could_fill_its_memory():
         return link.problem
 
     assert asyncio.run(converse()) == f"it sent {len(frame) - 8:,} bytes at once"
+
+
+def test_a_session_is_charged_for_its_frames_and_not_for_what_ran_before_the_first():
+    budget, clock = Mock(spend=AsyncMock()), Mock(**{"thread_time.return_value": 0})
+    with patch.object(guarded_link, "time", clock):
+        transport = GuardedTransport(Recording(b"ab"), budget)
+        for now in (5, 7):
+            clock.thread_time.return_value = now
+            asyncio.run(transport.readexactly(1))
+    budget.spend.assert_called_once_with(2)
 
 
 def test_a_frame_that_takes_longer_than_the_limit_on_silence_arrives():

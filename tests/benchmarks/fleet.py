@@ -5,8 +5,10 @@ import re
 import statistics
 import subprocess
 import sys
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -41,13 +43,32 @@ def _verb(ws, *words):
 
 
 @contextmanager
+def _giving_way():
+    """Hosts and the plugin do not share a real control plane's cores. Here they get the rest."""
+
+    def set_niceness(value):
+        for thread in threading.enumerate():
+            os.setpriority(os.PRIO_PROCESS, thread.native_id, value)
+        with suppress(FileNotFoundError):  # Where it exists, niceness counts only within it.
+            Path("/proc/self/autogroup").write_text(str(value))
+
+    set_niceness(19)
+    try:
+        yield
+    finally:
+        set_niceness(0)
+
+
+@contextmanager
 def _other_sessions(ws, found):
     argv = [sys.executable, "-m", "tests.benchmarks.other_sessions"]
-    others = Command(argv, REPO, ws.env, stdin=subprocess.PIPE)
+    apart = partial(subprocess.Popen, start_new_session=True)
+    others = Command(argv, REPO, ws.env, subprocess.PIPE, apart)
     with others.process.stdin:
         others.says(r"(.+\n){9}")
         alone = len(others.stdout.split())
-        yield
+        with _giving_way():
+            yield
         times = list(map(float, others.stdout.split()))
     others.succeeds()
     found.alone, found.beside = map(statistics.median, (times[:alone], times[alone:]))

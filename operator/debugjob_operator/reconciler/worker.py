@@ -44,6 +44,7 @@ from debugjob_operator.reconciler.settings import Settings
 _SLOWEST_RETRY_SECONDS = 10
 _AGENTS_SECONDS, _LOST_NODE_SECONDS = 10, 1
 _PAUSE_SECONDS, _PAUSE_SECONDS_A_HOST = 0.015, 0.002
+_LONGEST_PAUSE_SECONDS = 3  # An agent waits only 10 s for its upload to be copied.
 _ENDING_SECONDS = 0.5
 _MOST_SETTLING_ROUNDS = 3
 _PASSING_FAILURES = 4
@@ -257,9 +258,8 @@ class Worker:
         """Hosts report the same news within moments. One reconcile for all of it saves a write."""
         if self.session.hosts > MANY_HOSTS:  # Its status is large, and others want their turn.
             is_filling = len(self.session.pods) < self.session.hosts
-            await asyncio.sleep(
-                self.session.hosts * _PAUSE_SECONDS_A_HOST * (3 if is_filling else 1)
-            )
+            pause = self.session.hosts * _PAUSE_SECONDS_A_HOST
+            await asyncio.sleep(min(3 * pause, _LONGEST_PAUSE_SECONDS) if is_filling else pause)
             return
         for _ in range(self.session.hosts - 1):
             if not await self._changes.after(self._changes.count, _PAUSE_SECONDS):

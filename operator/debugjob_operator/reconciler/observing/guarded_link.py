@@ -42,11 +42,12 @@ class GuardedTransport:
     def __init__(self, inner: Transport, budget: Budget) -> None:
         self._inner = inner
         self._budget = budget
-        self._busy_since = time.thread_time()
+        self._busy_since: float | None = None  # Others' work comes before the first read.
 
     async def readexactly(self, count: int) -> bytes:
         """A peer deals with one frame before it asks for the next, and that time is charged."""
-        await self._budget.spend(time.thread_time() - self._busy_since)
+        if self._busy_since is not None:
+            await self._budget.spend(time.thread_time() - self._busy_since)
         data = await self._inner.readexactly(count)
         self._busy_since = time.thread_time()
         return data
