@@ -142,11 +142,15 @@ def test_the_operator_does_not_parse_a_frame_that_could_fill_its_memory():
 
 def test_a_session_is_charged_for_its_frames_and_not_for_what_ran_before_the_first():
     budget, clock = Mock(spend=AsyncMock()), Mock(**{"thread_time.return_value": 0})
-    with patch.object(guarded_link, "time", clock):
+
+    async def read_twice():
         transport = GuardedTransport(Recording(b"ab"), budget)
         for now in (5, 7):
             clock.thread_time.return_value = now
-            asyncio.run(transport.readexactly(1))
+            await transport.readexactly(1)
+
+    with patch.object(guarded_link, "time", clock):
+        asyncio.run(read_twice())
     budget.spend.assert_called_once_with(2)
 
 
