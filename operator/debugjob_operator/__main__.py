@@ -15,7 +15,9 @@ def main() -> None:
     except ValueError as error:
         sys.exit(f"error: {error}")
     kopf.configure(log_format=kopf.LogFormat.JSON if settings.logs_json else kopf.LogFormat.FULL)
-    gc.freeze()  # Or every full collection would hold all sessions up for 80 ms more.
+    # A full collection holds all sessions up, for 0.2 s with hundreds of pods.
+    gc.freeze()
+    gc.set_threshold(5000)
     kopf.run(
         registry=build_registry(settings),
         clusterwide=not settings.namespaces,

@@ -169,7 +169,8 @@ class AgentLink:
                 self.connection, self.problem = peer, None
                 self.changes.notify()
 
-        peer = Peer(await self._open_in_turn(), on_push=on_push, most_bytes=self.most_frame_bytes)
+        transport = await self._open_in_turn()
+        peer = Peer(transport, None, on_push, self.most_frame_bytes, bool(self.turns))
         try:
             return await peer.run()
         finally:

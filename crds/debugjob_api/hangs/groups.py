@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator
 from functools import cached_property
+from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from debugjob_api.protocol.collectives import Collective, Group, Record, Site
@@ -69,6 +71,9 @@ class JointGroup:
 
     def _disagreement_at(self, seq: int) -> Disagreement | None:
         entries = {r: each for r, each in self.entries[seq].items() if each["kind"] != "coalesced"}
+        calls = map(itemgetter("kind", "inputs", "outputs", "dtype"), entries.values())
+        if all(one == other for one, other in pairwise(calls)):  # As nearly always.
+            return None
         for about in ("kind", "shape", "type"):
             sides: dict[Hashable, dict[int, Collective]] = {}
             for rank, entry in entries.items():

@@ -151,8 +151,10 @@ class Peer:
         on_call: CallHandler | None = None,
         on_push: PushHandler | None = None,
         most_bytes: int = MAX_FRAME_BYTES,
+        is_one_of_many: bool = False,
     ) -> None:
         self._transport = transport
+        self._is_one_of_many = is_one_of_many
         self._most_bytes = most_bytes  # Of a frame that it reads.
         self._on_call = on_call
         self._on_push = on_push
@@ -262,7 +264,7 @@ class Peer:
 
     async def _send_heartbeats(self) -> None:
         while True:
-            await asyncio.sleep(HEARTBEAT_SECONDS)
+            await asyncio.sleep(HEARTBEAT_SECONDS * (2 if self._is_one_of_many else 1))
             await self._send({})
 
     async def _notice_silence(self) -> None:

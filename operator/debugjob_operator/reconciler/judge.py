@@ -9,6 +9,7 @@ Its input is a JSON line, a `Question`, and then each host's samples as the agen
 import contextlib
 import gc
 import json
+import os
 import sys
 import zlib
 from typing import TypedDict, cast
@@ -83,7 +84,8 @@ def main() -> None:
         said = answer(sorted(samples, key=lambda each: each["rank"]), question["overdueAfter"])
     except Exception as error:
         said = {"error": type(error).__name__}
-    print(json.dumps(said))
+    print(json.dumps(said), flush=True)
+    os._exit(0)  # Freeing the samples would take a tenth of the time.
 
 
 if __name__ == "__main__":

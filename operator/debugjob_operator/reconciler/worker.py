@@ -70,6 +70,7 @@ class Worker:
         self._on_status = on_status
         self._volume_failures = volume_failures or VolumeFailures()
         self._changes = Changes()
+        self._events = Changes(self._changes)  # They concern no link, of which there are many.
         self._links = GuardedLinks(cluster, self._changes)
         self._observer = Observer(cluster, self._mandate, session)
         self._hangs = HangWatch(self._links, self._changes.notify)
@@ -104,7 +105,7 @@ class Worker:
             self._observer.note_pod(body, is_gone)
         else:
             self._observer.note_workload()
-        self._changes.notify()
+        self._events.notify()
 
     def resync(self) -> None:
         self._observer.forget()

@@ -11,7 +11,7 @@ class Link:
     def __init__(self, entry, judge, now):
         self.host, self.uid = entry["host"], entry["uid"]
         self.report = self.connection = self.problem = None
-        self.silent_seconds = 0
+        self.silent_seconds = self.standstill_heard_at = 0
         self._judge = judge
         self._heard_at = now
         self._pod = None

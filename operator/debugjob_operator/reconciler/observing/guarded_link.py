@@ -21,10 +21,13 @@ class GuardedLink(AgentLink):
     ) -> None:
         super().__init__(cluster, job, pod, changes)
         self.report: Report | None = None
+        self.standstill_heard_at = 0.0
         self._budget = budget
 
     def keep_state(self, state: Json) -> None:
-        self.report = read_report(state)
+        last, self.report = self.report, read_report(state)
+        if not last or last.standstill != self.report.standstill:
+            self.standstill_heard_at = time.monotonic()
 
     async def open_transport(self) -> Transport:
         return GuardedTransport(await super().open_transport(), self._budget)

@@ -60,7 +60,8 @@ class HangWatch:
         self._tasks.cancel()
 
     async def _watch(self, session: Session, why: Suspicion) -> None:
-        await asyncio.sleep(_SETTLE_SECONDS)
+        heard_at = max((link.standstill_heard_at for link in self._links), default=0)
+        await asyncio.sleep(heard_at + _SETTLE_SECONDS - time.monotonic())
         looks = self._looks[why.is_whole]
         await looks.spend(0)  # Charged after the wait, which the next change may cut short.
         looks.charge(1)
