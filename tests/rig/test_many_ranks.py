@@ -1,6 +1,7 @@
 """Every rank in one editor session."""
 
 import re
+import socket
 
 import pytest
 
@@ -200,3 +201,58 @@ def test_many_real_ranks_are_grouped_by_line_and_the_terminal_opens_one(ws):
     with (ws.folder / "commands").open() as commands:
         said = ws.attach("--terminal", "--take-over", stdin=commands)
         said.says(r"for ranks 0-40, 42-65(?s:.*)\b50\n")
+
+
+def test_a_pause_shows_ranks_that_are_all_blocked_and_a_step_stops_them_once_they_are_not(ws):
+    program = """
+        import os, socket
+        rank = int(os.environ["DEBUGJOB_RANK"])
+        server = socket.create_server(("127.0.0.1", 0))
+        print("port", server.getsockname()[1])
+        server.accept()  # blocked
+        print("on")  # after
+    """
+    train, plugin = launch(ws, program=program)
+    editor = ws.editor(plugin).attach(stopOnEntry=False)
+    eventually(lambda: re.findall(r"port (\d+)\n", plugin.stdout)[3:], "all ranks")
+    ports = re.findall(r"port (\d+)", plugin.stdout)
+
+    def stand_ins():
+        stops = [editor.stopped("pause") for _ in range(8)]  # The blocked threads are listed too.
+        names = {each["id"]: each["name"] for each in editor.request("threads")["threads"]}
+        shown = (stop for stop in stops if "in native code" in names[stop["threadId"]])
+        return {editor.ranks()[stop["threadId"]]: stop for stop in shown}
+
+    editor.request("pause", threadId=next(iter(editor.ranks())))
+    stops = stand_ins()
+    assert sorted(stops) == [0, 1, 2, 3]
+    for rank, stop in stops.items():
+        assert editor.frames(stop)[0]["line"] == line_of(train, "# blocked")
+        assert editor.evaluate(stop, "rank") == str(rank)
+    assert "rank 3: 3" in ws.plugin("eval", "job", "rank").succeeds().stdout
+
+    editor.resume(stops[0], "next")
+    stops = stand_ins()
+    assert editor.frames(stops[0])[0]["line"] == line_of(train, "# blocked")
+    for port in ports:
+        socket.create_connection(("127.0.0.1", int(port))).close()
+    assert "on" not in plugin.stdout
+    editor.resume(stops[0])
+    assert plugin.succeeds().stdout.count(" on\n") == 4
+
+
+def test_a_pause_that_no_rank_can_obey_is_explained(ws):
+    program = """
+        import ctypes
+        libc, mutex = ctypes.PyDLL(None), ctypes.create_string_buffer(64)
+        libc.pthread_mutex_lock(mutex)
+        print("ready")
+        libc.pthread_mutex_lock(mutex)  # Keeps the GIL.
+    """
+    _, plugin = launch(ws, hosts=1, each=1, program=program)
+    editor = ws.editor(plugin).attach(stopOnEntry=False)
+    plugin.says("ready")
+    eventually(lambda: "holds the GIL" in ws.plugin("ps", "job").succeeds().stdout, "the lock")
+    editor.request("pause", threadId=next(iter(editor.ranks())))
+    editor.event("output", lambda body: "has not paused yet" in body["output"])
+    assert not editor.bodies("stopped")

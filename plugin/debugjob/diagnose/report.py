@@ -144,7 +144,10 @@ def render(report: Diagnosis) -> str:
             lines += ["", _labelled("Also", "\n".join(_others(others)))]
     elif " running" in report["summary"]:
         workload = f"{report['workload']} -n {report['namespace']}"
-        lines.append(f"If it hangs, see: kubectl debugjob stacks {workload}")
+        lines.append(
+            "That is what Kubernetes sees. The program may still hang or be slow: "
+            f"kubectl debugjob stacks {workload}"
+        )
     if report["unseen"]:
         lines += ["", _labelled("Not seen", "\n".join(report["unseen"]))]
     return "\n".join(lines)

@@ -49,7 +49,7 @@ def render(session: Session) -> str:
     at_deadline = {**_AT_DEADLINE, **(_AT_ALARMS_DEADLINE if is_at_alarm else {})}
     facts = {
         "Name": f"{session.name} (namespace {session.namespace}, run {session.run})",
-        "Phase": f"{session.phase}: {status.get('message', 'no operator has seen it yet')}",
+        "Phase": _phase(session),
         "Stale": session.stale_because
         and f"all this is as it was last recorded, and may have changed: {session.stale_because}",
         "Hung": hang and f"found {age(hang['time'])} ago: {hang['verdict']['text']}",
@@ -194,3 +194,8 @@ def _attached(attach: Attach | None) -> str:
     if "editorSince" in attach:
         return f"{attach['holder']}, with an editor for {age(attach['editorSince'])}"
     return f"{attach['holder']} for {age(attach['since'])}, with no editor"
+
+
+def _phase(session: Session) -> str:
+    message = session.status.get("message", "no operator has seen it yet")
+    return session.phase if message == session.phase.lower() else f"{session.phase}: {message}"

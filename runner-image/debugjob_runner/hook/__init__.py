@@ -10,6 +10,9 @@ PAYLOAD = __file__.rpartition("/lib/debugjob_runner/")[0]
 # How the names of its code begin, in place of a path.
 CODE_PREFIX = "<debugjob "
 
+# How the name of a thread ends that has stopped with the frames of a blocked one.
+STAND_IN_SUFFIX = ", in native code"
+
 # Set by the agent.
 IMPORT_ROOTS_VARIABLE = "DEBUGJOB_IMPORT_ROOTS"
 SOCKET_VARIABLE = "DEBUGJOB_HOOK_SOCKET"

@@ -16,10 +16,15 @@ from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any
 
+from debugjob_runner.hook import STAND_IN_SUFFIX
 from debugjob_runner.hook.breakpoints import pydevd_sleep
 from debugjob_runner.hook.breakpoints.watch import watch
 from debugjob_runner.hook.debugpy_import import import_debugpy
-from debugjob_runner.hook.hidden_threads import mark_this_thread, unlist_this_thread
+from debugjob_runner.hook.hidden_threads import (
+    mark_this_thread,
+    unlist_this_thread,
+    with_signals_blocked,
+)
 from debugjob_runner.hook.invocation import OUR_FILES, absolute
 from debugjob_runner.hook.main_thread import call_on_main_thread
 from debugjob_runner.hook.pydevd_breakpoints import breakpoint_at, write_log
@@ -33,6 +38,7 @@ from debugjob_runner.hook.pydevd_patches import patch_pydevd, poll_less, without
 from debugjob_runner.hook.unpatched import time
 
 _RETRACE_TRIES = 100
+_BLOCKED_SECONDS, _BLOCKED_TRIES = 1, 3
 
 
 class Debugger:
@@ -159,18 +165,20 @@ class Debugger:
         on_audit_event.__cantrace__ = True  # type: ignore[attr-defined]
         sys.addaudithook(on_audit_event)
 
-    def stand_in_for(self, thread: threading.Thread) -> None:
-        """A thread in native code cannot obey a pause, so another stops with its frames."""
+    def stand_in_for(self, ident: int) -> None:
+        """A thread in native code cannot obey a pause, so another stops with its frames.
+
+        Not for one that moves, as in a library's loop: it would only seem to be paused.
+        """
         from _pydevd_bundle.pydevd_constants import STATE_SUSPEND
 
-        info = self._engine.set_additional_thread_info(thread)
-        name = f"{thread.name}, in native code"
-        is_shown = any(each.name == name for each in threading.enumerate())
-        if info.pydev_state == STATE_SUSPEND and not (info.is_in_wait_loop or is_shown):
-            frame = sys._current_frames()[thread.ident or 0]
-            threading.Thread(
-                target=self.stop_at, name=name, args=(frame, True), daemon=True
-            ).start()
+        for thread in [each for each in threading.enumerate() if each.ident == ident]:
+            info = self._engine.set_additional_thread_info(thread)
+            frame, name = _frame_if_blocked(ident), thread.name + STAND_IN_SUFFIX
+            is_shown = info.is_in_wait_loop or any(t.name == name for t in threading.enumerate())
+            if frame and info.pydev_state == STATE_SUSPEND and not is_shown:
+                stand_in = threading.Thread(None, self.stop_at, name, (frame, True), daemon=True)
+                with_signals_blocked(stand_in.start)
 
     def stop(self) -> None:
         watch.share_with(None)
@@ -260,6 +268,19 @@ def _hand_over(old_tracer: Any, frame: FrameType) -> None:
     if type(old_tracer).__name__ == "PyDBFrame" and engine and not engine.pydb_disposed:
         engine.set_trace_for_frame_and_parents(threading.get_ident(), frame)
         old_tracer.trace_dispatch = frame.f_trace
+
+
+def _frame_if_blocked(ident: int) -> FrameType | None:
+    """More than one try, as a wait that polls, such as a DataLoader's, begins anew now and then."""
+    last = None
+    for _ in range(_BLOCKED_TRIES + 1):
+        frame = sys._current_frames().get(ident)
+        if not frame or _is_in_debugpy(frame):
+            return None
+        if last == (last := (frame, frame.f_lasti)):
+            return frame
+        time.sleep(_BLOCKED_SECONDS)
+    return None
 
 
 def _is_in_debugpy(frame: FrameType | None) -> bool:

@@ -18,7 +18,6 @@ from debugjob_runner.hook.link import Link
 from debugjob_runner.hook.listener import Listener
 from debugjob_runner.hook.pending_errors import PendingErrors
 from debugjob_runner.hook.sampling import threads_in_handlers
-from debugjob_runner.hook.unpatched import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 
     from debugjob_api.protocol.stacks import HookSample
 
-_PAUSE_SECONDS = 1
 _is_inside = threading.Lock()
 
 
@@ -93,15 +91,10 @@ class _InjectedHook(Listener):
         return self._with_record(sample, is_asked=True)
 
     def _obey(self, message: dict[str, Any]) -> None:
+        if message["kind"] == "retrace":  # It follows every pause.
+            message = {**message, "standIn": True}
         if message["kind"] != "go":
             super()._obey(message)
-        if message["kind"] == "retrace":  # It follows every pause.
-            self._in_hidden_thread(self._show_if_blocked)
 
     def _keep_pause(self, frame: FrameType) -> None:
         """No: the job is not ours, and runs on when its debugger goes."""
-
-    def _show_if_blocked(self) -> None:
-        time.sleep(_PAUSE_SECONDS)
-        if self.debugger:
-            self.debugger.stand_in_for(threading.main_thread())

@@ -214,8 +214,10 @@ class Listener:
         elif kind == "expectEditor":
             self._import_debugpy_early()
         elif kind == "retrace":
-            if self.debugger:
-                self.debugger.retrace()
+            if debugger := self.debugger:
+                debugger.retrace()
+                if message.get("standIn"):
+                    self._in_hidden_thread(lambda: debugger.stand_in_for(self._main_thread))
         elif kind in ("show", "release"):
             self.holding.obey(message["thread"], is_release=kind == "release")
         elif kind == "interrupt":

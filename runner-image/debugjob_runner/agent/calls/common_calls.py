@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import functools
 import os
 
 from debugjob_api.protocol import agent_calls as calls
@@ -122,6 +121,10 @@ async def resume(asked: Asked, request: calls.ResumeRequest) -> Reply[calls.Empt
             if process.held[1]["kind"] in kinds.STOPS:
                 engine.resume(command)
             debugging.holds.release_shown(process)
+        elif (is_group or is_named) and command != "continue" and engine.is_stood_in_for:
+            # A stand-in has no next line. The blocked thread stops at its own, if it gets there.
+            engine.resume()
+            debugging.engines.pause([(process, engine)])
         elif is_named and engine.stop:
             engine.resume(command, request["arguments"])
         elif is_group and (engine.stop or (engine.pause_pending and command == "continue")):
@@ -131,13 +134,14 @@ async def resume(asked: Asked, request: calls.ResumeRequest) -> Reply[calls.Empt
 
 @handlers.of(calls.PAUSE)
 async def pause(asked: Asked, request: calls.ShownProcess) -> Reply[calls.Empty]:
-    debugging = asked.agent.debugging
+    debugging, chosen = asked.agent.debugging, []
     for process, engine in debugging.engines.ready():
         is_rank = process.rank is not None and debugging.editor.selects(process)
         if engine.is_evaluating and not engine.stop:
             process.tell("interrupt", evaluation=None)
         if (is_rank or process.id == request["process"]) and not process.held:
-            engine.pause(then=functools.partial(process.tell, "retrace"))
+            chosen.append((process, engine))
+    debugging.engines.pause(chosen)
     return DONE
 
 

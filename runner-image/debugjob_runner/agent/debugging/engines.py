@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import time
 from collections import Counter
@@ -23,6 +24,11 @@ _FIRST_RANK_SECONDS = 20  # Importing debugpy, on a busy node and without byteco
 _OTHER_RANKS_SECONDS = 2
 _EXIT_SECONDS = 1
 _MOST_RESTARTS = 3
+_PAUSE_SECONDS, _STAND_IN_SECONDS = 1, 4
+_NO_PAUSE = (
+    "Rank 0 has not paused yet. It will when it next runs your own code. "
+    "`stacks` shows where it is, and `eval --running` reads its variables.\n"
+)
 
 _log = logging.getLogger(__name__)
 
@@ -71,6 +77,26 @@ class Engines:
             for process in self._ranks.with_workers()
             if process.engine and process.engine.status == "ready"
         ]
+
+    def pause(self, chosen: list[tuple[Process, Engine]]) -> None:
+        for process, engine in chosen:
+            engine.pause(then=functools.partial(process.tell, "retrace"))
+        self._tasks.start(self._follow_pause(chosen))
+
+    async def _follow_pause(self, chosen: list[tuple[Process, Engine]]) -> None:
+        """In a job that hangs, no rank would ever obey it."""
+
+        def is_answered() -> bool:
+            return not (chosen and all(e.pause_pending and not p.gone for p, e in chosen))
+
+        if await self._changes.until(is_answered, _PAUSE_SECONDS):
+            return
+        for process, _ in chosen:
+            process.tell("retrace", standIn=True)
+        if not await self._changes.until(is_answered, _STAND_IN_SECONDS):
+            for process, _ in chosen:
+                if process.rank == 0:  # Once for the job.
+                    self._editor.on_output(process, {"category": "important", "output": _NO_PAUSE})
 
     def unattended_since(self) -> float | None:
         if self._editor.since is None and any(e.stop and not p.held for p, e in self.ready()):

@@ -15,6 +15,7 @@ from debugjob_api.protocol.messages import BreakpointGroup, Json, Stop
 from debugjob_api.protocol.peer import MAX_FRAME_BYTES, Refused
 from debugjob_api.protocol.stacks import short_path
 from debugjob_api.protocol.tasks import Changes, Tasks
+from debugjob_runner.hook import STAND_IN_SUFFIX
 
 _STEP_SECONDS = 30
 _THREAD_REFRESH_SECONDS = 0.25
@@ -45,6 +46,11 @@ class Engine:
     @property
     def is_evaluating(self) -> bool:
         return bool(self._evaluations)
+
+    @property
+    def is_stood_in_for(self) -> bool:
+        stopped = self.stop and self.stop["event"]["threadId"]
+        return any(t["id"] == stopped and t["name"].endswith(STAND_IN_SUFFIX) for t in self.threads)
 
     @property
     def is_stepping(self) -> bool:
