@@ -7,6 +7,8 @@ from debugjob.cli.common import option, switch
 from debugjob.cli.invocation import Invocation, perform
 from debugjob.errors import UsageError
 
+_SESSION_TIMEOUT = "30m"
+
 
 @verb("For coding agents", "mcp", "mcp --allow-execute -n team")
 def mcp(
@@ -22,7 +24,7 @@ def mcp(
         bool, switch("Let `stacks` enter a workload that is no session.", "--allow-live-attach")
     ] = False,
     session_timeout: Annotated[
-        str | None, option("DURATION", "How long the run may last.", default="30m")
+        str | None, option("DURATION", "How long the run may last.", default=_SESSION_TIMEOUT)
     ] = None,
 ) -> None:
     """Serve a coding agent by the Model Context Protocol, on standard input and output.
@@ -38,5 +40,5 @@ def mcp(
             "--allow-accelerators and --session-timeout are for the runs that it starts",
             "Add --allow-execute.",
         )
-    values.seconds("--session-timeout", limit := session_timeout or "30m")
+    values.seconds("--session-timeout", limit := session_timeout or _SESSION_TIMEOUT)
     perform(serve(invocation.kube, Allowed(execute, accelerators, live_attach, limit)))

@@ -3,25 +3,26 @@
 import asyncio
 import json
 import shutil
-from abc import ABC, abstractmethod
 from contextlib import suppress
-
-import aiohttp
 
 from debugjob.errors import DebugJobError
 from debugjob.targets.workload.hosts import PodHost
 from debugjob_api.cluster.client import Cluster
 from debugjob_api.cluster.kinds import PODS
+from debugjob_api.cluster.streams import CHANNELS_PROTOCOL, ChannelStream, Stream
 
-_INPUT, _OUTPUT, _ERRORS, _OUTCOME = range(4)
+_OUTPUT, _ERRORS, _OUTCOME = 1, 2, 3
 _MOST_LINE_BYTES, _MOST_COMPLAINT_BYTES = 2**16, 2000
 _CLOSING_SECONDS = 3
 
 
-class ExecStream(ABC):
+class ExecStream(Stream):
+    """Once it is closed, the command reads the end of its input."""
+
     def __init__(self) -> None:
+        super().__init__()
         self.has_exited = False  # As opposed to a connection that has dropped.
-        self._received, self._errors, self._outcome = bytearray(), b"", ""
+        self._errors, self._outcome = b"", ""
 
     @property
     def complaint(self) -> str:
@@ -29,64 +30,29 @@ class ExecStream(ABC):
         said = self._errors.decode(errors="replace").strip().rpartition("\n")[2] or self._outcome
         return "".join(filter(str.isprintable, said))[-300:]
 
-    async def readexactly(self, count: int) -> bytes:
-        while len(self._received) < count:
-            await self._receive()
-        data = bytes(self._received[:count])
-        del self._received[:count]
-        return data
-
     async def readline(self) -> bytes:
         while b"\n" not in self._received and len(self._received) < _MOST_LINE_BYTES:
             await self._receive()
         return await self.readexactly(self._received.find(b"\n") + 1 or _MOST_LINE_BYTES)
 
-    @abstractmethod
-    async def send(self, data: bytes) -> None: ...
-
-    @abstractmethod
-    async def close(self) -> None:
-        """The command then reads the end of its input."""
-
-    @abstractmethod
-    async def _receive(self) -> None:
-        """Raises EOFError at the end."""
-
     def _note_errors(self, data: bytes) -> None:
         self._errors = (self._errors + data)[-_MOST_COMPLAINT_BYTES:]
 
 
-class WebSocketExec(ExecStream):
-    def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
-        super().__init__()
-        self._socket = socket
-
+class WebSocketExec(ChannelStream, ExecStream):
     @classmethod
     async def open(cls, cluster: Cluster, host: PodHost, argv: list[str]) -> ExecStream:
         options = [(stream, "true") for stream in ("stdin", "stdout", "stderr")]
         options += [("container", host.container["name"]), *(("command", word) for word in argv)]
         path = PODS.path(cluster.namespace, host.pod_name, "exec")
-        return cls(await cluster.websocket(path, options, "v4.channel.k8s.io"))
+        return cls(await cluster.websocket(path, options, CHANNELS_PROTOCOL))
 
-    async def send(self, data: bytes) -> None:
-        try:
-            await self._socket.send_bytes(bytes([_INPUT]) + data)
-        except aiohttp.ClientError as error:
-            raise ConnectionError(str(error)) from error
-
-    async def close(self) -> None:
-        await self._socket.close()
-
-    async def _receive(self) -> None:
-        message = await self._socket.receive()
-        if message.type != aiohttp.WSMsgType.BINARY:
-            raise EOFError
-        channel, data = message.data[:1], message.data[1:]
-        if channel == bytes([_OUTPUT]):
+    def _take(self, channel: int, data: bytes) -> None:
+        if channel == _OUTPUT:
             self._received += data
-        elif channel == bytes([_ERRORS]):
+        elif channel == _ERRORS:
             self._note_errors(data)
-        elif channel == bytes([_OUTCOME]) and data:
+        elif channel == _OUTCOME and data:
             self.has_exited = True
             with suppress(ValueError):
                 self._outcome = json.loads(data).get("message", "")
