@@ -238,6 +238,9 @@ def test_the_jobs_deadline_is_short_until_the_start_and_then_follows_the_session
     assert new_deadline(stale, job, run.settings, run.now) is None
     run.change_spec(timeouts={"session": "3h"})
     assert moved() == 10980
+    run.change_spec(timeouts={"session": "0"})
+    assert run.session.is_released
+    assert moved() == run.now - START + 90
 
 
 def test_an_operators_job_gets_none_of_this():

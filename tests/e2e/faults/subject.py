@@ -231,7 +231,7 @@ class SubjectWithNoOperator(Subject):
         return json.loads(self.ws.record()["data"]["session.json"])["metadata"]["generation"]
 
     def delete(self):
-        self.ws.plugin("delete", "job").succeeds()
+        self.ws.plugin("delete", "job", "--keep-evidence").succeeds()
 
     def keep_reconciling(self):
         if not (self.plugin and self.plugin.process.poll() is None):

@@ -16,7 +16,7 @@ from debugjob_operator.reconciler.policy.timeouts import granted
 from debugjob_operator.reconciler.settings import Settings
 
 # Kubernetes deletes the pods with their logs, so agents and the reconciler get time to act first.
-_START_MARGIN_SECONDS, _END_MARGIN_SECONDS = 40, 180
+_START_MARGIN_SECONDS, _END_MARGIN_SECONDS, _LEAVING_SECONDS = 40, 180, 90
 
 
 def seconds_to_start(session: Session) -> int:
@@ -27,11 +27,14 @@ def seconds_to_start(session: Session) -> int:
 def new_deadline(session: Session, job: Json, settings: Settings, now: float) -> int | None:
     """Its `activeDeadlineSeconds`, or None if that is to stay."""
     current = job["spec"].get("activeDeadlineSeconds")
-    if current is None or session.is_released or job["spec"].get("suspend"):
+    if current is None or job["spec"].get("suspend"):
         return None  # A queue's Job counts anew from when it is admitted.
     began = parse_time(
         job.get("status", {}).get("startTime") or job["metadata"]["creationTimestamp"]
     )
+    if released := session.time_of(Step.RELEASED):  # The plugin leaves, and may never return.
+        wanted = max(math.ceil(released + _LEAVING_SECONDS + _saving_seconds(session) - began), 1)
+        return wanted if wanted < current else None
     if session.has_started:
         wanted = max(math.ceil(_last_moment(session, settings) - began), 1)
         return None if wanted == current else wanted
@@ -47,5 +50,8 @@ def _last_moment(session: Session, settings: Settings) -> float:
     timeouts, created = granted(session, settings), session.time_of(Step.CREATED)
     assert created is not None
     warm = max(timeouts.keep_warm, AFTER_SYNTAX_ERROR_SECONDS if session.run > 1 else 0)
-    saving = ARTIFACT_SECONDS if session.spec.artifacts else 0
-    return created + timeouts.session + warm + saving + _END_MARGIN_SECONDS
+    return created + timeouts.session + warm + _saving_seconds(session) + _END_MARGIN_SECONDS
+
+
+def _saving_seconds(session: Session) -> int:
+    return ARTIFACT_SECONDS if session.spec.artifacts else 0
