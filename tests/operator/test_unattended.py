@@ -239,6 +239,7 @@ def test_the_jobs_deadline_is_short_until_the_start_and_then_follows_the_session
     run.change_spec(timeouts={"session": "3h"})
     assert moved() == 10980
     run.change_spec(timeouts={"session": "0"})
+    run.reconcile()
     assert run.session.is_released
     assert moved() == run.now - START + 90
 
