@@ -174,7 +174,8 @@ class Debugger:
 
         for thread in [each for each in threading.enumerate() if each.ident == ident]:
             info = self._engine.set_additional_thread_info(thread)
-            frame, name = _frame_if_blocked(ident), thread.name + STAND_IN_SUFFIX
+            frame = _frame_if_blocked(ident) if info.pydev_state == STATE_SUSPEND else None
+            name = thread.name + STAND_IN_SUFFIX
             is_shown = info.is_in_wait_loop or any(t.name == name for t in threading.enumerate())
             if frame and info.pydev_state == STATE_SUSPEND and not is_shown:
                 stand_in = threading.Thread(None, self.stop_at, name, (frame, True), daemon=True)

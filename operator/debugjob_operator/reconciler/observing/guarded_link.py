@@ -26,7 +26,7 @@ class GuardedLink(AgentLink):
 
     def keep_state(self, state: Json) -> None:
         last, self.report = self.report, read_report(state)
-        if not last or last.standstill != self.report.standstill:
+        if (last and last.standstill) != (self.report and self.report.standstill):
             self.standstill_heard_at = time.monotonic()
 
     async def open_transport(self) -> Transport:
