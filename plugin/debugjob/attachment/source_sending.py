@@ -89,8 +89,9 @@ class Sender:
 
 
 async def _held_by(link: AgentLink) -> tuple[str | None, bundle.Index]:
-    if link.state and (digest := link.state["source"]) and digest in _sent_indexes:
-        return digest, _sent_indexes[digest]
+    digest = link.state["source"] if link.state else None
+    if digest and (index := _sent_indexes.get(digest)):
+        return digest, index
     reply = await link.ask_until_answered(READ_SOURCE_INDEX({}))
     return reply.result["digest"], bundle.decode_index(reply.data)
 
@@ -99,7 +100,7 @@ def _remember(upload: SourceUpload) -> None:
     _sent_indexes.pop(upload.digest, None)
     _sent_indexes[upload.digest] = upload.index
     for digest in list(_sent_indexes)[:-2]:
-        del _sent_indexes[digest]
+        _sent_indexes.pop(digest, None)  # The Python API uploads from several threads.
 
 
 class _Seed:
