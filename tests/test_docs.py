@@ -16,7 +16,8 @@ def test_the_project_defaults(tmp_path):
 
 def test_links_between_pages_lead_somewhere():
     for page in [*PAGES, *(REPO / "docs/reference").glob("*.md")]:
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-            text = (page.parent / path).read_text(errors="replace")
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            text = (page.parent / (path or page.name)).read_text(errors="replace")
             headings = re.findall(r"^#+ (.+)", text, re.MULTILINE)
-            assert anchor in ("", *(h.lower().replace(" ", "-") for h in headings)), (page, path)
+            as_on_github = (re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings)
+            assert anchor in ("", *as_on_github), (page, path)
