@@ -203,14 +203,14 @@ def test_many_real_ranks_are_grouped_by_line_and_the_terminal_opens_one(ws):
         said.says(r"for ranks 0-40, 42-65(?s:.*)\b50\n")
 
 
-def test_a_pause_shows_ranks_that_are_all_blocked_and_a_step_stops_them_once_they_are_not(ws):
+def test_a_pause_shows_ranks_that_are_all_blocked_and_so_does_a_step(ws):
     program = """
         import os, socket
         rank = int(os.environ["DEBUGJOB_RANK"])
         server = socket.create_server(("127.0.0.1", 0))
         print("port", server.getsockname()[1])
         server.accept()  # blocked
-        print("on")  # after
+        print("on")
     """
     train, plugin = launch(ws, program=program)
     editor = ws.editor(plugin).attach(stopOnEntry=False)

@@ -278,8 +278,9 @@ def _frame_if_blocked(ident: int) -> FrameType | None:
         frame = sys._current_frames().get(ident)
         if not frame or _is_in_debugpy(frame):
             return None
-        if last == (last := (frame, frame.f_lasti)):
+        if (place := (frame, frame.f_lasti)) == last:
             return frame
+        last = place
         time.sleep(_BLOCKED_SECONDS)
     return None
 
