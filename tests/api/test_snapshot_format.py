@@ -7,7 +7,7 @@ import math
 import pytest
 
 from debugjob_api.protocol.snapshot.format import encode, parse_literal, value_at
-from debugjob_api.protocol.snapshot.reading import TooLarge, TooNew, Unreadable, decode
+from debugjob_api.protocol.snapshot.reading import MISSHAPEN, TooLarge, TooNew, Unreadable, decode
 from tests.support.snapshots import saved_process, snapshot_of
 
 ARRAY = {"library": "torch", "shape": [2], "dtype": "int64", "device": "cpu"}
@@ -46,13 +46,22 @@ def test_every_cut_is_damage():
         {"type": "dict", "entries": [[0]]},
         {"type": "Tensor", "array": ARRAY, "elements": [1]},
         {"type": "Tensor", "array": ARRAY, "elements": [1, "x"]},
-        {"type": "Tensor", "array": {**ARRAY, "min": math.nan}},
+        {"type": "Tensor", "array": {**ARRAY, "min": "1"}},
+        {"type": "T", "shown": "x" * 2**20},  # Any number of others could refer to it.
+        None,
     ],
 )
-def test_a_misshapen_value_is_damage(value):
-    snapshot = snapshot_of({**saved_process(), "values": [value]})
+def test_a_misshapen_value_is_left_out_and_costs_no_other(value):
+    sound = {"type": "int", "literal": "1"}
+    snapshot = snapshot_of({**saved_process(), "values": [value, sound]})
+    [process] = decode(json.dumps(snapshot).encode())["processes"]
+    assert process["values"] == [{"type": "", "leftOut": MISSHAPEN}, sound]
+
+
+@pytest.mark.parametrize("fields", [{"values": {}}, {"rank": -1}, {"time": math.nan}])
+def test_a_misshapen_process_is_damage(fields):
     with pytest.raises(Unreadable, match="is damaged"):
-        decode(json.dumps(snapshot).encode())
+        decode(json.dumps(snapshot_of(saved_process() | fields)).encode())
 
 
 def test_numbers_come_back_as_they_were():

@@ -146,10 +146,10 @@ def test_values_that_share_their_parts_without_end_give_a_bounded_answer():
             assert "too large" in answer and len(answer) < 10_000
 
 
-def test_a_huge_string_that_many_values_could_share_is_refused():
-    huge = snapshot_of(process_with({"x": {"type": "T", "shown": "x" * 2**20}}))
-    with pytest.raises(Unreadable, match="damaged"):
-        decode(json.dumps(huge).encode())
+def test_a_misshapen_value_says_so():
+    stored = snapshot_of(process_with({"x": {"type": 1}}))
+    answer = said("x", decode(json.dumps(stored).encode()))
+    assert answer == "rank 0: (x was not saved: what was saved of it cannot be read)"
 
 
 def test_frames_keep_their_numbers_past_those_that_were_left_out():

@@ -86,6 +86,16 @@ def test_a_small_array_keeps_its_values_and_a_large_one_its_figures():
     assert (+saved.words)["array"]["unread"] == "it holds no numbers"
 
 
+@pytest.mark.parametrize("code", "?" + numpy.typecodes["AllInteger"] + numpy.typecodes["AllFloat"])
+def test_an_array_of_any_kind_of_number_is_read_back(code):
+    array = numpy.array([1, 0, 1], dtype=code)
+    masked = numpy.ma.array(array, mask=[False, True, False])
+    saved = captured()
+    whole, rest = (+saved.array)["array"], (+saved.masked)["array"]
+    assert (whole["min"], whole["max"], rest["min"]) == (0, 1, 1)
+    assert (+saved.array)["elements"][0] == ("(1+0j)" if array.dtype.kind == "c" else 1)
+
+
 def test_no_code_of_the_users_runs():
     calls = []
 

@@ -7,7 +7,7 @@ import threading
 import zlib
 
 from debugjob_api.protocol.snapshot.format import parse_literal, to_json, value_at
-from debugjob_api.protocol.snapshot.reading import decode
+from debugjob_api.protocol.snapshot.reading import MISSHAPEN, decode
 from debugjob_runner.hook.hidden_threads import start_thread
 from debugjob_runner.hook.holding import Held
 from debugjob_runner.hook.snapshot import capture
@@ -66,7 +66,10 @@ def capture_process(frame, has_text=False, error=None):
     answer = answers.get(timeout=PATIENCE_SECONDS)
     lines = zlib.decompress(answer.pop("values")).splitlines()
     process = {**saved_process(), **answer, "values": list(map(json.loads, lines))}
-    return decode(to_json(snapshot_of(process)))["processes"][0]
+    [read] = decode(to_json(snapshot_of(process)))["processes"]
+    pairs = zip(process["values"], read["values"], strict=True)
+    assert not [written for written, value in pairs if value.get("leftOut") == MISSHAPEN]
+    return read
 
 
 def captured(has_text=False):

@@ -49,3 +49,27 @@ def test_each_rank_of_a_sharded_model_is_read_as_it_was_at_the_crash(ws):
     assert re.findall(r"values \[(\d+)]", value('batch["idx"][1]')) == ["30", "31"]
     assert "local shard (4, 8), range" in value("self.layers[0].weight")
     assert value("step").startswith("ranks 0-1: 3\n")
+
+
+EVERY_DTYPE = """
+    import jax.numpy as jnp, torch
+
+    NAMES = "bool uint8 int8 uint32 int64 float8_e4m3fn bfloat16 float16 float32 complex64".split()
+
+    def step():
+        of_torch = [torch.tensor([1, 0, 1]).to(getattr(torch, name)) for name in NAMES]
+        of_jax = [jnp.array([1, 0, 1]).astype(name) for name in NAMES]
+        raise ValueError("bad sample")
+
+    step()
+"""
+
+
+def test_masks_and_tensors_of_other_dtypes_are_read_back(ws):
+    ws.write("train.py", EVERY_DTYPE)
+    options = "--no-wait", "--crash-hold", "0", "--image", image_for("ml")
+    assert ws.run(*options, "--", "python", "train.py").exit_code(200) == 1
+    ws.status_when(lambda status: "released" in status["times"])
+    for name in ("of_torch", "of_jax"):
+        answer = ws.plugin("eval", "job", name).succeeds().stdout
+        assert answer.count("range [0, 1]") == 10, answer

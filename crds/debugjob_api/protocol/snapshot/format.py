@@ -38,8 +38,8 @@ class Array(TypedDict):
     sharding: NotRequired[Sharding]
     nan: NotRequired[int]
     inf: NotRequired[int]
-    min: NotRequired[int | float]  # Of the finite values.
-    max: NotRequired[int | float]
+    min: NotRequired[bool | int | float]  # Of the finite values.
+    max: NotRequired[bool | int | float]
     values: NotRequired[str]  # Of a tiny one, for people.
     digest: NotRequired[str]
     unread: NotRequired[str]  # Why it has no figures.

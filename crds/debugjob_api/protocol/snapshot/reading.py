@@ -27,6 +27,7 @@ _MOST_LINES = 10**7
 _MOST_RANKS = 10**6
 _MOST_CHARACTERS = 2**16  # Of a part of one value, which any number of others may refer to.
 _FAMILY = SNAPSHOT_FORMAT.rstrip("0123456789")
+MISSHAPEN = "what was saved of it cannot be read"
 _GZIP, _GZIP_WINDOW = b"\x1f\x8b", 31
 
 _Check = Callable[[Any], bool]
@@ -59,6 +60,11 @@ def decode(data: bytes, most_bytes: int = MOST_BYTES) -> Snapshot:
         raise Unreadable("is damaged: it is not the JSON of a snapshot")
     if not (_check_of(Snapshot)(stored) and _makes_sense(stored)):
         raise Unreadable("is damaged: a field is missing, or is not what it should be")
+    for process in stored["processes"]:  # Any library's object may surprise the hook.
+        process["values"] = [
+            each if _is_sound_value(each) else {"type": "", "leftOut": MISSHAPEN}
+            for each in process["values"]
+        ]
     return cast(Snapshot, stored)
 
 
@@ -86,6 +92,8 @@ def _refuse_constant(name: str) -> None:
 def _check_of(kind: Any) -> _Check:
     """From the format's own annotations. A field that they do not have passes."""
     origin, inner = typing.get_origin(kind), typing.get_args(kind)
+    if kind == list[Value]:  # Checked one by one, so that an odd one costs no other.
+        return lambda found: type(found) is list
     if origin is list:
         of_item = _check_of(inner[0])
         return lambda found: type(found) is list and all(map(of_item, found))
@@ -131,11 +139,17 @@ def _is_sound_process(process: SavedProcess) -> bool:
         0 <= process["rank"] < _MOST_RANKS
         and all(0 <= t["heldAt"] < len(t["frames"]) for t in threads if "heldAt" in t)
         and all(0 <= frame["line"] < _MOST_LINES for frames in stacks for frame in frames)
-        and all(map(_is_sound_value, process["values"]))
     )
 
 
-def _is_sound_value(value: Value) -> bool:
+def _is_sound_value(value: Any) -> bool:
+    try:
+        return _check_of(Value)(value) and _is_consistent(value)
+    except ValueError:
+        return False
+
+
+def _is_consistent(value: Value) -> bool:
     texts = [each for each in value.values() if isinstance(each, str)]
     if max(map(len, [*texts, str(value.get("array"))])) > _MOST_CHARACTERS:
         return False

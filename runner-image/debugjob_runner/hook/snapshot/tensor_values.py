@@ -177,9 +177,8 @@ def _size_of(found: Found) -> float:
 def _as_json(number: Any) -> bool | int | float | str:
     if type(number) in (bool, int):
         return cast(int, number)
-    if number is None or isinstance(number, complex):  # None is masked.
+    if number is None:  # It is masked.
         return repr(number)
-    try:
-        return float(number) if math.isfinite(number) else repr(float(number))
-    except TypeError:
+    if isinstance(number, complex) or type(number).__name__ in ("clongdouble", "complex256"):
         return repr(complex(number))
+    return float(number) if math.isfinite(number) else repr(float(number))
