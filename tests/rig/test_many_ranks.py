@@ -241,6 +241,39 @@ def test_a_pause_shows_ranks_that_are_all_blocked_and_so_does_a_step(ws):
     assert plugin.succeeds().stdout.count(" on\n") == 4
 
 
+def test_a_step_of_a_blocked_rank_ends_when_its_call_returns(ws):
+    program = """
+        import os, socket
+        server = socket.create_server(("127.0.0.1", 0))
+        print("port", server.getsockname()[1])
+        os.read(server.accept()[0].detach(), 1)
+        print("on")  # next
+    """
+    train, plugin = launch(ws, hosts=1, each=1, program=program)
+    editor = ws.editor(plugin).attach(stopOnEntry=False)
+    [port] = eventually(lambda: re.findall(r"port (\d+)\n", plugin.stdout), "the port")
+    with socket.create_connection(("127.0.0.1", int(port))):
+        editor.request("pause", threadId=next(iter(editor.ranks())))
+        editor.resume(editor.stopped("pause"), "next")
+    eventually(lambda: ws.report("ps")["ranks"][0]["line"] == line_of(train, "# next"), "the step")
+    assert ws.report("ps")["ranks"][0]["state"] == "paused"
+    assert "on" not in plugin.stdout
+
+
+def test_a_rank_that_moves_in_a_library_is_not_shown_as_paused(ws):
+    program = """
+        import timeit
+        print("ready")
+        timeit.timeit("threading.Event().wait(0.01)", "import threading", number=10**9)
+    """
+    _, plugin = launch(ws, hosts=1, each=1, program=program)
+    editor = ws.editor(plugin).attach(stopOnEntry=False)
+    plugin.says("ready")
+    editor.request("pause", threadId=next(iter(editor.ranks())))
+    editor.event("output", lambda body: "has not paused yet" in body["output"])
+    assert not editor.bodies("stopped")
+
+
 def test_a_pause_that_no_rank_can_obey_is_explained(ws):
     program = """
         import ctypes
