@@ -37,7 +37,7 @@ async def set_desired_state(asked: Asked, desired: DesiredState) -> Reply[calls.
 @handlers.of(calls.STOP)
 async def stop(asked: Asked, _request: calls.ShownProcess) -> Reply[calls.Empty]:
     holder = lease["holder"] if (lease := asked.agent.leases.current) else "the debugger"
-    message = f"{holder} stopped the program from the editor"
+    message = f"{holder} stopped the program from the debugger"
     asked.agent.run.end({"exitCode": None, "reason": reasons.STOPPED, "message": message})
     return DONE
 
