@@ -263,8 +263,15 @@ class Worker:
             await asyncio.sleep(min(3 * pause, _LONGEST_PAUSE_SECONDS) if is_filling else pause)
             return
         for _ in range(self.session.hosts - 1):
+            if self._is_gate_wanted():
+                return
             if not await self._changes.after(self._changes.count, _PAUSE_SECONDS):
                 return
+
+    def _is_gate_wanted(self) -> bool:
+        """By every host, so that there is no more news to wait for, and somebody waits for us."""
+        wanting = sum(bool(link.report and link.report.wants_gate_open) for link in self._links)
+        return self.session.step is Step.WINDOW_OPEN and wanting == self.session.hosts
 
     async def _close(self) -> None:
         self._dispatcher.stop()

@@ -58,6 +58,10 @@ def give_names_back() -> None:
 def forget_modules_shadowed_in(folder: str, before: set[str]) -> None:
     """For those that we loaded before Python put the script's folder on its search path."""
     loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
+    try:  # debugpy may trace by now, which makes a search for each of its imports slow.
+        loaded &= {name.partition(".")[0] for name in os.listdir(folder or ".")}
+    except OSError:
+        return
     for name in loaded - {*sys.builtin_module_names, "debugjob_runner"}:
         if (spec := PathFinder.find_spec(name, [folder])) and spec.origin:
             _forget(name)
