@@ -38,7 +38,7 @@ PROGRAM = """
 
     if is_plain:
         for order in sys.stdin:
-            print(timed(json.loads(order)), flush=True)
+            print("took", timed(json.loads(order)), flush=True)
         sys.exit()
 
     plain = subprocess.Popen(
@@ -47,7 +47,8 @@ PROGRAM = """
 
     def theirs(detects_anomalies=False):
         print(json.dumps(detects_anomalies), file=plain.stdin, flush=True)
-        return float(plain.stdout.readline())
+        # Some releases of gloo print too.
+        return next(float(line[5:]) for line in plain.stdout if line.startswith("took "))
 
     timed(), theirs()
     spans = []
