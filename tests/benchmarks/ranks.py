@@ -12,7 +12,7 @@ from tests.support.waiting import eventually
 
 PAIRS = 3
 POLL_SECONDS = 5
-MEGABYTES_A_RANK = 40
+MEGABYTES_A_RANK, DEBUGPY_MEGABYTES = 40, 25
 # The wait keeps ranks that have stopped from taking the CPUs from those still being released.
 TRAIN = "import time\nprint('released', time.time()); time.sleep(1)\ndone = True\n"
 LAUNCHER = """
@@ -85,11 +85,20 @@ def thirty_two_pods():
     yield f"32 pods in one session: all stopped {took:.1f} s after the command, and all finished"
 
 
+def _touch_memory(megabytes):
+    """A virtual machine gives idle memory back to its host, and is slow to get it again.
+
+    Only the large job would pay for that, as the small one reuses what was just freed.
+    """
+    bytearray(b"x") * (megabytes * 10**6)
+
+
 def _attach_seconds_and_plugin_memory(count):
     with workspace() as ws:
         ws.write("train.py", TRAIN)
         plugin = ws.run("--ranks", "all", "--", "sh", "-c", LAUNCHER, "sh", count)
         ws.status_when(lambda s: s["pods"] and s["pods"][0].get("ranks") == f"0-{count - 1}")
+        _touch_memory(count * DEBUGPY_MEGABYTES)
         began = time.perf_counter()
         editor = ws.editor(plugin).attach()
         while len(editor.stopped_ranks()) < count:
