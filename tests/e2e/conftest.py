@@ -1,5 +1,5 @@
 import fcntl
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -8,6 +8,20 @@ from tests.support.workspace import Workspace
 
 _turn = ExitStack()
 _HAS_CLUSTER = pytest.StashKey[bool]()
+_TIMEOUT = pytest.StashKey[object]()
+
+
+def pytest_timeout_set_timer(item, settings):
+    item.stash[_TIMEOUT] = settings
+
+
+@contextmanager
+def _off_the_clock(item):
+    """Together, the tests that run alone can take longer than any one test may."""
+    item.config.hook.pytest_timeout_cancel_timer(item=item)
+    yield
+    if settings := item.stash.get(_TIMEOUT, None):
+        item.config.hook.pytest_timeout_set_timer(item=item, settings=settings)
 
 
 @pytest.fixture(autouse=True)
@@ -16,7 +30,8 @@ def turn(request):
     if not request.config.stash.get(_HAS_CLUSTER, False):
         cluster = _turn.enter_context(open(STATE / "tests.lock", "w"))  # noqa: SIM115
         # Those come last, so the others need not queue behind them, which would idle their workers.
-        fcntl.flock(cluster, fcntl.LOCK_EX if _is_alone(request.node) else fcntl.LOCK_SH)
+        with _off_the_clock(request.node):
+            fcntl.flock(cluster, fcntl.LOCK_EX if _is_alone(request.node) else fcntl.LOCK_SH)
 
 
 def _is_alone(item):
