@@ -24,7 +24,7 @@ def torchrun(ranks):
 def held(ws, ranks):
     """The cause. The other replicas are held with it."""
     ws.phase("Paused")
-    status = ws.status_when(lambda status: len(status["incidents"]) == ranks)
+    status = ws.status_when(lambda status: len(status.get("incidents", [])) == ranks)
     incident = status["incidents"][0]
     assert [each["echo"] for each in status["incidents"]] == [False] + [True] * (ranks - 1)
     assert (status["reason"], incident["kind"]) == ("Divergence", "Divergence")
