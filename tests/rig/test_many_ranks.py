@@ -255,8 +255,12 @@ def test_a_step_of_a_blocked_rank_ends_when_its_call_returns(ws):
     with socket.create_connection(("127.0.0.1", int(port))):
         editor.request("pause", threadId=next(iter(editor.ranks())))
         editor.resume(editor.stopped("pause"), "next")
-    eventually(lambda: ws.report("ps")["ranks"][0]["line"] == line_of(train, "# next"), "the step")
-    assert ws.report("ps")["ranks"][0]["state"] == "paused"
+
+    def has_stepped():
+        [rank] = ws.report("ps")["ranks"]
+        return (rank["state"], rank["line"]) == ("paused", line_of(train, "# next"))
+
+    eventually(has_stepped, "the step")
     assert "on" not in plugin.stdout
 
 
