@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from tests.rig.pythons import on_each_python
 from tests.support.command import Command
 from tests.support.editor import RequestFailed
 from tests.support.programs import MANY_RANKS, launch
@@ -241,20 +242,28 @@ def test_a_pause_shows_ranks_that_are_all_blocked_and_so_does_a_step(ws):
     assert plugin.succeeds().stdout.count(" on\n") == 4
 
 
-def test_a_step_of_a_blocked_rank_ends_when_its_call_returns(ws):
+@on_each_python
+@pytest.mark.parametrize("returns", ["before the step", "after the step"])
+def test_a_step_of_a_blocked_rank_ends_when_its_call_returns(ws, image, returns):
     program = """
-        import os, socket
+        import os, socket, sys, threading
         server = socket.create_server(("127.0.0.1", 0))
+        def has_returned():
+            return sys._current_frames()[threading.main_thread().ident].f_back is not None
         print("port", server.getsockname()[1])
         os.read(server.accept()[0].detach(), 1)
         print("on")  # next
     """
-    train, plugin = launch(ws, hosts=1, each=1, program=program)
+    train, plugin = launch(ws, "--image", image, hosts=1, each=1, program=program)
     editor = ws.editor(plugin).attach(stopOnEntry=False)
     [port] = eventually(lambda: re.findall(r"port (\d+)\n", plugin.stdout), "the port")
-    with socket.create_connection(("127.0.0.1", int(port))):
+    with socket.create_connection(("127.0.0.1", int(port))) as connection:
         editor.request("pause", threadId=next(iter(editor.ranks())))
-        editor.resume(editor.stopped("pause"), "next")
+        stop = editor.stopped("pause")
+        if returns == "before the step":
+            connection.close()
+            eventually(lambda: editor.evaluate(stop, "has_returned()") == "True", "the return")
+        editor.resume(stop, "next")
 
     def has_stepped():
         [rank] = ws.report("ps")["ranks"]

@@ -16,29 +16,25 @@ from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any
 
-from debugjob_runner.hook import STAND_IN_SUFFIX
 from debugjob_runner.hook.breakpoints import pydevd_sleep
 from debugjob_runner.hook.breakpoints.watch import watch
 from debugjob_runner.hook.debugpy_import import import_debugpy
-from debugjob_runner.hook.hidden_threads import (
-    mark_this_thread,
-    unlist_this_thread,
-    with_signals_blocked,
-)
+from debugjob_runner.hook.hidden_threads import mark_this_thread, unlist_this_thread
 from debugjob_runner.hook.invocation import OUR_FILES, absolute
 from debugjob_runner.hook.main_thread import call_on_main_thread
 from debugjob_runner.hook.pydevd_breakpoints import breakpoint_at, write_log
 from debugjob_runner.hook.pydevd_forks import forget_parents_threads
+from debugjob_runner.hook.pydevd_frames import is_in_debugpy
 from debugjob_runner.hook.pydevd_library import (
     current_thread,
     prepare_for_green_threads,
     refuse_green_threads,
 )
 from debugjob_runner.hook.pydevd_patches import patch_pydevd, poll_less, without_delays
+from debugjob_runner.hook.pydevd_stand_in import StandIn
 from debugjob_runner.hook.unpatched import time
 
 _RETRACE_TRIES = 100
-_BLOCKED_SECONDS, _BLOCKED_TRIES = 1, 3
 
 
 class Debugger:
@@ -74,6 +70,7 @@ class Debugger:
         # It finds the library folders at its first use, which should not be after the gate.
         self._engine._files_filtering.in_project_roots(absolute(__name__))
         prepare_for_green_threads(self._engine)
+        self.stand_in = StandIn(self._engine, lambda frame: self.stop_at(frame, is_pause=True))
         self.on_lost_pause: Callable[[FrameType], None] = lambda _frame: None
         self._notice_lost_pauses()
         watch.share_with(pydevd_sleep.Sleep(self._engine, watch))
@@ -132,7 +129,7 @@ class Debugger:
                 frame = frames.get(thread.ident or 0)
                 if frame is None or self._engine.set_additional_thread_info(thread).is_in_wait_loop:
                     running.remove(thread)
-                elif not _is_in_debugpy(frame):
+                elif not is_in_debugpy(frame):
                     self._engine.set_trace_for_frame_and_parents(thread.ident, frame)
                     running.remove(thread)
             if not running:
@@ -164,22 +161,6 @@ class Debugger:
 
         on_audit_event.__cantrace__ = True  # type: ignore[attr-defined]
         sys.addaudithook(on_audit_event)
-
-    def stand_in_for(self, ident: int) -> None:
-        """A thread in native code cannot obey a pause, so another stops with its frames.
-
-        Not for one that moves, as in a library's loop: it would only seem to be paused.
-        """
-        from _pydevd_bundle.pydevd_constants import STATE_SUSPEND
-
-        for thread in [each for each in threading.enumerate() if each.ident == ident]:
-            info = self._engine.set_additional_thread_info(thread)
-            frame = _frame_if_blocked(ident) if info.pydev_state == STATE_SUSPEND else None
-            name = thread.name + STAND_IN_SUFFIX
-            is_shown = info.is_in_wait_loop or any(t.name == name for t in threading.enumerate())
-            if frame and info.pydev_state == STATE_SUSPEND and not is_shown:
-                stand_in = threading.Thread(None, self.stop_at, name, (frame, True), daemon=True)
-                with_signals_blocked(stand_in.start)
 
     def stop(self) -> None:
         watch.share_with(None)
@@ -269,26 +250,6 @@ def _hand_over(old_tracer: Any, frame: FrameType) -> None:
     if type(old_tracer).__name__ == "PyDBFrame" and engine and not engine.pydb_disposed:
         engine.set_trace_for_frame_and_parents(threading.get_ident(), frame)
         old_tracer.trace_dispatch = frame.f_trace
-
-
-def _frame_if_blocked(ident: int) -> FrameType | None:
-    """More than one try, as a wait that polls, such as a DataLoader's, begins anew now and then."""
-    last = None
-    for _ in range(_BLOCKED_TRIES + 1):
-        frame = sys._current_frames().get(ident)
-        if not frame or _is_in_debugpy(frame):
-            return None
-        if (place := (frame, frame.f_lasti)) == last:
-            return frame
-        last = place
-        time.sleep(_BLOCKED_SECONDS)
-    return None
-
-
-def _is_in_debugpy(frame: FrameType | None) -> bool:
-    while frame and "/_vendored/pydevd/" not in frame.f_code.co_filename:
-        frame = frame.f_back
-    return frame is not None
 
 
 def _has_statements(code: CodeType) -> bool:

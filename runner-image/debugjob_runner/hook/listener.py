@@ -217,7 +217,7 @@ class Listener:
             if debugger := self.debugger:
                 debugger.retrace()
                 if message.get("standIn"):
-                    self._in_hidden_thread(lambda: debugger.stand_in_for(self._main_thread))
+                    self._in_hidden_thread(lambda: debugger.stand_in.begin(self._main_thread))
         elif kind in ("show", "release"):
             self.holding.obey(message["thread"], is_release=kind == "release")
         elif kind == "interrupt":
@@ -228,7 +228,7 @@ class Listener:
             self.handlers[kind](message)
         elif kind == "exit":
             _exit_as_after_a_crash()
-        elif kind in ("evaluate", "locals", "reload"):  # These may take any time.
+        elif kind in ("evaluate", "locals", "reload", "step"):  # These may take any time.
             self._in_hidden_thread(lambda: self._answer(message))
         elif kind == "snapshot":
             try:
@@ -272,6 +272,11 @@ class Listener:
             sys.breakpointhook = breakpoint_hook  # debugpy replaces it.
         _load_watch().listener = self
         self.debugger.on_lost_pause = self._keep_pause
+
+    def _on_step(self, _question: object) -> None:
+        """Of a blocked thread. Every other step is debugpy's."""
+        if self.debugger:
+            self.debugger.stand_in.end()
 
     def _keep_pause(self, frame: FrameType) -> None:
         self.hold_stop(frame, "a pause whose debugger has died")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from types import FrameType
 from typing import Any
 
 from debugjob_runner.hook.own_imports import Guarded
@@ -49,3 +50,9 @@ def evaluate_paused(question: dict[str, Any], dap_frame: int) -> str:
     lines = frames.frame_id_to_lineno
     stack = without_tooling([Place(each, lines.get(id(each), each.f_lineno)) for each in frames])
     return evaluate(question, stack, next((at for at in stack if id(at.frame) == frame_id), None))
+
+
+def is_in_debugpy(frame: FrameType | None) -> bool:
+    while frame and "/_vendored/pydevd/" not in frame.f_code.co_filename:
+        frame = frame.f_back
+    return frame is not None

@@ -122,9 +122,7 @@ async def resume(asked: Asked, request: calls.ResumeRequest) -> Reply[calls.Empt
                 engine.resume(command)
             debugging.holds.release_shown(process)
         elif (is_group or is_named) and command != "continue" and engine.is_stood_in_for:
-            # A stand-in has no next line. The blocked thread stops at its own, if it gets there.
-            engine.resume()
-            debugging.engines.pause([(process, engine)])
+            debugging.engines.step_blocked(process, engine)
         elif is_named and engine.stop:
             engine.resume(command, request["arguments"])
         elif is_group and (engine.stop or (engine.pause_pending and command == "continue")):

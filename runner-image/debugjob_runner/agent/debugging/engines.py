@@ -6,6 +6,7 @@ import functools
 import logging
 import time
 from collections import Counter
+from contextlib import suppress
 
 from debugjob_api.protocol import conditions
 from debugjob_api.protocol.messages import BreakpointGroup, Json
@@ -82,6 +83,22 @@ class Engines:
         for process, engine in chosen:
             engine.pause(then=functools.partial(process.tell, "retrace"))
         self._tasks.start(self._follow_pause(chosen))
+
+    def step_blocked(self, process: Process, engine: Engine) -> None:
+        """A stand-in has no next line. The blocked thread stops at its own, if it gets there.
+
+        It stays under the pause throughout, as its call may return at any moment.
+        """
+
+        async def pause_anew() -> None:
+            with suppress(Refused):  # The hook of an earlier release keeps its stand-in.
+                await process.ask("step")
+            if engine.pause_pending:
+                self.pause([(process, engine)])
+
+        engine.stop, engine.pause_pending = None, True
+        self._changes.notify()
+        self._tasks.start(pause_anew())
 
     async def _follow_pause(self, chosen: list[tuple[Process, Engine]]) -> None:
         """In a job that hangs, no rank would ever obey it."""
