@@ -2,6 +2,7 @@
 
 import pytest
 
+from debugjob.diagnose.report import render
 from debugjob_api.diagnosis import sampling, wordings
 from debugjob_api.diagnosis.causes import CAUSES
 from debugjob_api.diagnosis.survey import Survey
@@ -225,6 +226,15 @@ def test_what_is_past_is_not_wrong():
     )
     done = a_job(status={"conditions": [{"type": "Complete", "status": "True"}]})
     assert diagnosis(in_state(ended(1), phase="Failed"), subject=done)["healthy"]
+
+
+def test_only_a_healthy_answer_about_running_pods_says_that_they_may_hang():
+    running = in_state({"running": {"startedAt": format_time(NOW - 3600)}}, phase="Running")
+    found = diagnosis(running)
+    assert "may still hang or be slow: kubectl debugjob stacks job/train -n " in found["caveat"]
+    assert render(found).endswith(found["caveat"])
+    assert "caveat" not in diagnosis(in_state(ended(0), phase="Succeeded"))
+    assert "caveat" not in diagnosis(in_state(ended(1), phase="Failed"))
 
 
 def test_a_job_whose_pods_are_gone():

@@ -1,6 +1,6 @@
 """A diagnosis as `-o json` prints it, and as text."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from debugjob.diagnose.masking import Masker
 from debugjob.targets.workload.kinds import is_copyable
@@ -45,6 +45,7 @@ class Diagnosis(TypedDict):
     summary: str
     findings: list[StatedFinding]
     unseen: list[str]
+    caveat: NotRequired[str]
 
 
 def build(survey: Survey) -> Diagnosis:
@@ -60,6 +61,11 @@ def build(survey: Survey) -> Diagnosis:
         "findings": findings,
         "unseen": survey.unseen,
     }
+    if not findings and " running" in report["summary"]:
+        report["caveat"] = (
+            "That is what Kubernetes sees. The program may still hang or be slow: "
+            f"kubectl debugjob stacks {report['workload']} -n {report['namespace']}"
+        )
     masked: Diagnosis = _masker_for(survey).data(report)
     return masked
 
@@ -142,12 +148,8 @@ def render(report: Diagnosis) -> str:
         lines += ["", *(_labelled(label, text) for label, text in facts.items() if text)]
         if others:
             lines += ["", _labelled("Also", "\n".join(_others(others)))]
-    elif " running" in report["summary"]:
-        workload = f"{report['workload']} -n {report['namespace']}"
-        lines.append(
-            "That is what Kubernetes sees. The program may still hang or be slow: "
-            f"kubectl debugjob stacks {workload}"
-        )
+    if "caveat" in report:
+        lines.append(report["caveat"])
     if report["unseen"]:
         lines += ["", _labelled("Not seen", "\n".join(report["unseen"]))]
     return "\n".join(lines)

@@ -115,6 +115,8 @@ class Reading:
         async def work(cluster: Cluster, _notes: Notes) -> tuple[Json, str]:
             found = report.build(await (await find_object(cluster, name)).survey())
             data = {"cause": found["summary"], "report": report.render(found)}
+            if "caveat" in found:
+                return data, "Call `stacks` to see whether it hangs."
             return data, "Call `status`." if found["healthy"] else "Follow the report's remedy."
 
         return await self._desk.read(work)
