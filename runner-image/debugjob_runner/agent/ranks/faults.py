@@ -55,7 +55,7 @@ class FaultFiles:
 
     def take_fault(self) -> str:
         """Once the process has gone."""
-        text = self._read(FAULT_SUFFIX)
+        text = self._read_fault()
         self.give_up()
         return text
 
@@ -69,12 +69,13 @@ class FaultFiles:
         """By thread id. One thread at a time, as they all write to one file."""
         stacks = {}
         async with self._dumping:
-            with contextlib.suppress(OSError):
+            # Kept open, as the file is removed if the process ends right after its dump.
+            with contextlib.suppress(OSError), open(self.prefix + DUMP_SUFFIX, "r+b") as dump:
                 tids = self._python_threads(pid) if self._can_dump(pid) else []
                 for tid in [pid] if only_main and tids else tids[:_MOST_THREADS]:
-                    os.truncate(self.prefix + DUMP_SUFFIX, 0)
+                    dump.truncate(0)
                     _signal_thread(pid, tid)
-                    if frames := parse_frames(await self._finished_dump()):
+                    if frames := parse_frames(await _finished_dump(dump.fileno())):
                         stacks[tid] = frames
         return stacks
 
@@ -97,18 +98,9 @@ class FaultFiles:
         with open(self.prefix + THREADS_SUFFIX, "rb") as marks:
             return [t for t in tids if t == pid or os.pread(marks.fileno(), 1, t) == b"\1"]
 
-    async def _finished_dump(self) -> str:
-        last = ""
-        for _ in range(int(_ONE_THREAD_SECONDS / 0.01)):
-            await asyncio.sleep(0.01)
-            if (text := self._read(DUMP_SUFFIX)) == last and text.endswith("\n"):
-                break
-            last = text
-        return last
-
-    def _read(self, suffix: str) -> str:
+    def _read_fault(self) -> str:
         try:
-            with open(self.prefix + suffix, "rb") as file:
+            with open(self.prefix + FAULT_SUFFIX, "rb") as file:
                 return file.read(_MOST_BYTES).decode(errors="replace")
         except OSError:
             return ""
@@ -122,6 +114,16 @@ def handles_dump_signal(pid: int) -> bool:
     except OSError:
         return False
     return bool(caught and int(caught[1], 16) >> (DUMP_SIGNAL - 1) & 1)
+
+
+async def _finished_dump(descriptor: int) -> str:
+    last = b""
+    for _ in range(int(_ONE_THREAD_SECONDS / 0.01)):
+        await asyncio.sleep(0.01)
+        if (text := os.pread(descriptor, _MOST_BYTES, 0)) == last and text.endswith(b"\n"):
+            break
+        last = text
+    return last.decode(errors="replace")
 
 
 def _signal_thread(pid: int, tid: int) -> None:
