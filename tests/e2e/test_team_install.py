@@ -53,7 +53,7 @@ def test_a_session_runs_on_images_from_a_private_registry(registry, ws, tmp_path
         "REGISTRY_AUTH_FILE": str(credentials),
         "CONTAINERS_REGISTRIES_CONF": str(plain_http),
     }
-    push = ("make", "push", f"REGISTRY={team}")
+    push = ("make", "--no-print-directory", "push", f"REGISTRY={team}")
 
     credentials.write_text("{}")
     refused = run(*push, cwd=REPO, env=env, check=False)
