@@ -249,7 +249,8 @@ async def _serve(config: live_attach.EphemeralAgentConfig, serving: Serving | No
     tasks.start(agent.debugging.gate.admit_ranks())
     tasks.start(agent.keep_deadline(server.has_client))
     await agent.changes.until(lambda: agent.has_left)
-    await asyncio.sleep(_LAST_REPLY_SECONDS)
+    if server.has_client():  # Otherwise the job may be waiting for our memory.
+        await asyncio.sleep(_LAST_REPLY_SECONDS)
 
 
 Asked = Context[EphemeralAgent]

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _OWN_MEGABYTES, _LEAST_MEGABYTES = 64, 16
 _LOOK_SECONDS = 0.1
+_FAST_MEGABYTES_A_SECOND = 1000  # Near the limit, it looks often enough for such growth.
 
 
 def main() -> None:
@@ -93,7 +94,7 @@ async def _serve(
             with contextlib.suppress(OSError):
                 os.write(2, f"the container came within {free:.0f} MB of its memory limit".encode())
             break
-        await asyncio.sleep(_LOOK_SECONDS)
+        await asyncio.sleep(min(_LOOK_SECONDS, free / _FAST_MEGABYTES_A_SECOND))
     if later:
         later.close()
     await clients.stop()  # Or they would take the hooks' leaving for the end of the ranks.
