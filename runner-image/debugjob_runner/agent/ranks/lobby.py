@@ -8,7 +8,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-import select
 import socket
 import sys
 from collections.abc import Callable, Coroutine
@@ -108,9 +107,7 @@ class Lobby:
 
 
 def _has_ended_well(connection: socket.socket) -> bool:
-    poll = select.poll()
-    poll.register(connection, select.POLLHUP)
-    if not poll.poll(0):
+    if not wire.has_hung_up(connection.fileno()):
         return False
     try:
         said = wire.split(connection.recv(2**16, socket.MSG_PEEK))

@@ -11,6 +11,7 @@ from debugjob_api.protocol.messages import Incident, Json, ProcessState
 from debugjob_api.protocol.peer import Refused
 from debugjob_runner.agent.output import Pipe
 from debugjob_runner.agent.process_tree import program_of
+from debugjob_runner.agent.ranks import wire
 from debugjob_runner.agent.ranks.engine import Engine
 from debugjob_runner.agent.ranks.faults import FaultFiles, handles_dump_signal
 from debugjob_runner.agent.ranks.numbering import Placement
@@ -85,7 +86,9 @@ class Process:
 
     def tell(self, kind: str, **fields: object) -> None:
         message = channel.encode({"kind": kind, **fields})
-        if not self.writer.is_closing():
+        connection = self.writer.get_extra_info("socket")
+        # After a write that fails, asyncio drops what is unread, such as why the process died.
+        if not (self.writer.is_closing() or wire.has_hung_up(connection.fileno())):
             self.writer.write(message)
         elif not self.gone:
             self._unsent.append(message)

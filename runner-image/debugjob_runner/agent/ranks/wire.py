@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import marshal
+import select
 from collections.abc import AsyncIterator
 
 from debugjob_api.protocol.messages import Json
@@ -24,6 +25,12 @@ async def messages(reader: asyncio.StreamReader) -> AsyncIterator[Json]:
             start = await reader.read(2**16)
     except (EOFError, OSError, ValueError):
         return
+
+
+def has_hung_up(descriptor: int) -> bool:
+    poll = select.poll()
+    poll.register(descriptor, select.POLLHUP)
+    return bool(poll.poll(0))
 
 
 def split(data: bytes) -> list[Json] | None:
