@@ -141,3 +141,15 @@ def test_a_colon_in_a_local_path_names_no_session(monkeypatch, platform, local):
     assert copy_paths(local, "train:", kind_called) == ("train", "", local, True)
     with pytest.raises(UsageError, match="neither"):
         copy_paths(local, local, kind_called)
+
+
+def test_a_folder_that_another_copy_has_just_made_is_shared_and_not_removed(tmp_path, monkeypatch):
+    make = os.mkdir
+
+    def make_second(path, mode):
+        make(path, mode)
+        make(path, mode)
+
+    monkeypatch.setattr(os, "mkdir", make_second)
+    receiver_of(tmp_path / "results" / "host-1", SUB).abort()
+    assert (tmp_path / "results" / "host-1" / "sub").is_dir()

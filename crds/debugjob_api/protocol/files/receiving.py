@@ -152,8 +152,12 @@ class Receiver:
     def _make_folder(self, path: str, mode: int) -> None:
         if not os.path.isdir(path):
             self._make_folder(os.path.dirname(path), 0o777)
-            os.mkdir(path, mode)
-            self._made_folders.append(path)
+            try:
+                os.mkdir(path, mode)
+                self._made_folders.append(path)
+            except FileExistsError:  # Each host's artifacts come at once, to one folder.
+                if not stat.S_ISDIR(os.lstat(path).st_mode):
+                    raise
 
     def _name_part(self, entry: Entry) -> str:
         """Beside its place, as a rename cannot cross from one volume to another."""
