@@ -35,7 +35,9 @@ class Channel:
         descriptor = _Socket(socket.AF_UNIX, socket.SOCK_STREAM).detach()
         self._socket = _Socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, out_of_the_way(descriptor))
         self._identity = identity(self._socket.fileno())
-        self._sending = thread.RLock()  # A finalizer or a signal handler may send too.
+        # No RLock: eventlet makes each one green, and those hang between two threads of ours.
+        self._sending = thread.allocate_lock()
+        self._senders: set[int] = set()
         try:
             self._socket.setblocking(may_wait)  # The program may have set a default timeout.
             self._socket.connect(path)
@@ -52,8 +54,15 @@ class Channel:
         return self._socket.fileno()
 
     def send(self, kind: str, **fields: Any) -> None:
-        with self._sending:
-            self._checked().sendall(encode({"kind": kind, **fields}), socket.MSG_NOSIGNAL)
+        message, sender = encode({"kind": kind, **fields}), thread.get_ident()
+        if sender in self._senders:  # A finalizer or a signal handler may send too.
+            return self._checked().sendall(message, socket.MSG_NOSIGNAL)
+        try:
+            self._senders.add(sender)
+            with self._sending:
+                self._checked().sendall(message, socket.MSG_NOSIGNAL)
+        finally:
+            self._senders.discard(sender)
 
     def receive(self) -> dict[str, Any]:
         length = int.from_bytes(self._read(LENGTH_BYTES), "big")
