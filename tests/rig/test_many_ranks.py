@@ -271,6 +271,8 @@ def test_a_step_of_a_blocked_rank_ends_when_its_call_returns(ws, image, returns)
 
     eventually(has_stepped, "the step")
     assert "on" not in plugin.stdout
+    editor.resume(editor.stopped())
+    assert "Traceback" not in plugin.succeeds().stderr
 
 
 def test_a_rank_that_moves_in_a_library_is_not_shown_as_paused(ws):

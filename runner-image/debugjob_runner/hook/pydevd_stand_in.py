@@ -16,9 +16,19 @@ from debugjob_runner.hook.unpatched import time
 _BLOCKED_SECONDS, _BLOCKED_TRIES = 1, 3
 
 
+class _SharedFrames(dict[int, Any]):
+    """The blocked thread may pause in its stand-in's frames, and debugpy forgets them for each."""
+
+    def __delitem__(self, frame_id: int) -> None:
+        self.pop(frame_id, None)
+
+
 class StandIn:
     def __init__(self, engine: Any, pause_at: Callable[[FrameType], None]) -> None:
         self._engine, self._pause_at = engine, pause_at
+        paused = engine.suspended_frames_manager
+        trackers = _SharedFrames(paused._variable_reference_to_frames_tracker)
+        paused._variable_reference_to_frames_tracker = trackers
 
     def begin(self, ident: int) -> None:
         """Not for a thread that moves, as in a library's loop: it would only seem to be paused."""
