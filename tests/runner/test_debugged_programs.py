@@ -65,6 +65,7 @@ async def test_a_debugger_that_was_there_first_works_among_green_threads(version
             assert await job.evaluate("step") == [{"rank": 0, "text": "7"}]
             await job.resume()
         assert (await job.result())["exitCode"] == 1
+        assert (await job.output()).count("Traceback") == 1
 
 
 @on_each_python

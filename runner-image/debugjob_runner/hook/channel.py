@@ -35,7 +35,7 @@ class Channel:
         descriptor = _Socket(socket.AF_UNIX, socket.SOCK_STREAM).detach()
         self._socket = _Socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, out_of_the_way(descriptor))
         self._identity = identity(self._socket.fileno())
-        # No RLock: eventlet makes each one green, and those hang between two threads of ours.
+        # No RLock: eventlet would make it green, or else warn a healthy program that it could not.
         self._sending = thread.allocate_lock()
         self._senders: set[int] = set()
         try:

@@ -9,6 +9,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from debugjob_runner.hook import unpatched
+from debugjob_runner.hook.reentrant_lock import reentrant_lock
 
 _main_thread = threading.main_thread()
 
@@ -37,7 +38,7 @@ def replace_library() -> None:
     """Before the engine is made, since its events and queues last."""
     lock = unpatched.thread.allocate_lock
     names = dict(vars(threading), _allocate_lock=lock, Lock=lock, _time=unpatched.time.monotonic)
-    names["RLock"] = unpatched.thread.RLock
+    names["RLock"] = reentrant_lock
     for kind in (threading.Condition, threading.Event):
         names[kind.__name__] = _copy(kind, names)
     ours = {name: names[name] for name in ("Condition", "Event", "Lock", "RLock")}
@@ -85,6 +86,11 @@ def current_thread() -> threading.Thread:
             if each.native_id == unpatched.thread.get_native_id():
                 return each
     return threading.current_thread()
+
+
+def unlist(thread: threading.Thread) -> None:
+    """As `Thread._delete`, which asks for its id again, and raises once that is a green one."""
+    threading._active.pop(thread.ident, None)  # type: ignore[attr-defined]
 
 
 def _enumerate() -> list[threading.Thread]:

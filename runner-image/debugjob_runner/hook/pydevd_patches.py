@@ -15,7 +15,7 @@ from debugjob_runner.hook.hidden_threads import with_signals_blocked
 from debugjob_runner.hook.interrupting import interruptibly
 from debugjob_runner.hook.no_collectives import NoCollectives
 from debugjob_runner.hook.pydevd_frames import patch_stacks
-from debugjob_runner.hook.pydevd_library import replace_library
+from debugjob_runner.hook.pydevd_library import replace_library, unlist
 from debugjob_runner.hook.pydevd_values import patch_values
 
 _WRITER_SECONDS = 2
@@ -84,6 +84,7 @@ def patch_pydevd() -> None:
         return interruptibly(("debugpy", unpatched.thread.get_ident()), work)
 
     PyDBDaemonThread.start = lambda thread: with_signals_blocked(lambda: start(thread))
+    PyDBDaemonThread._delete = unlist
     pydevd_vars.evaluate_expression = evaluate_within_limits
     pydevd_frame_utils.create_frames_list_from_traceback = list_frames_from_the_raise
 

@@ -13,6 +13,7 @@ from debugjob_runner.hook.breakpoints.checks import check_slowly
 from debugjob_runner.hook.breakpoints.points import LOG, STANDING, Point, Table
 from debugjob_runner.hook.containment import Contained
 from debugjob_runner.hook.hidden_threads import is_hidden_thread
+from debugjob_runner.hook.reentrant_lock import reentrant_lock
 from debugjob_runner.hook.unpatched import sys, thread
 
 TYPE_CHECKING = False
@@ -36,7 +37,7 @@ _NONE: dict[str, Any] = {"points": [], "names": []}
 class Watch:
     def __init__(self) -> None:
         self.listener: Any = None
-        self._lock = thread.RLock()
+        self._lock = reentrant_lock()
         self._standing = self._asked = _NONE
         self._points: dict[Key, Point] = {}
         self._table = Table([], ())
@@ -122,7 +123,7 @@ class Watch:
                 self.settle()
 
     def after_fork(self) -> None:
-        self._lock._at_fork_reinit()  # type: ignore[attr-defined]
+        self._lock._at_fork_reinit()
         self.listener, self._suspensions = None, 0
         self.share_with(None)
         for point in self._points.values():
