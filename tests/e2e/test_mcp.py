@@ -5,6 +5,7 @@ import pytest
 from tests.cluster.images import image_for
 from tests.rig.local_agent import in_event_loop
 from tests.support.coding_agent import coding_agent
+from tests.support.waiting import eventually
 from tests.support.workspace import line_of
 
 pytestmark = pytest.mark.xdist_group("ml")
@@ -47,4 +48,22 @@ async def test_an_agent_finds_a_nan_on_one_rank_of_four_mends_it_and_frees_the_p
         output = (await call("logs", name="job", ranks="0"))["output"]
         assert "step 0 [[nan, nan]]" in output and "step 1 [[1.0, 1.0]]" in output
         await call("delete", name="job")
-    assert not ws.get("debugsessions")["items"] and not ws.get("pods")["items"]
+    assert not ws.status()
+    eventually(lambda: not ws.get("pods")["items"], "its pods to go")
+
+
+MISMATCH = """
+    import torch, torch.distributed as dist
+    dist.init_process_group("gloo")
+    dist.all_reduce(torch.ones(30 if dist.get_rank() else 2))
+"""
+
+
+@in_event_loop
+async def test_waiting_names_a_mismatch_and_not_the_peers_lost_connection(ws):
+    ws.write("train.py", MISMATCH)
+    async with coding_agent(ws, "--allow-execute") as call:
+        command = ["torchrun", "--nproc-per-node", "2", "train.py"]
+        await call("run", name="job", image=image_for("ml"), command=command)
+        found = await call.stop_of_all(await call("wait", name="job"))
+        assert found["state"] == "ended" and "gloo aborted rank 0 for it" in found["message"]

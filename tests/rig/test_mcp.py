@@ -140,3 +140,28 @@ def test_only_the_protocol_reaches_standard_output_even_after_nonsense(ws):
         server.says("there is no kubeconfig")
     answers = [json.loads(line) for line in server.succeeds().stdout.splitlines()]
     assert answers[-1]["id"] == 2 and answers[-1]["result"]["isError"]
+
+
+# Each step's stop comes while status still tells of the one before.
+ALARMS = """
+    import sys
+    from debugjob_runner.hook import stops
+    for step in range(3):
+        stops.stop_at(sys._getframe(), f"NaN in step {step}", "NaN", {"step": step})
+    {}["label"]
+"""
+
+
+@in_event_loop
+async def test_a_held_stop_is_told_with_its_own_cause(ws):
+    ws.write("train.py", ALARMS)
+    async with coding_agent(ws, "--allow-execute") as call:
+        await call("run", name="job", command=["python", "train.py"], stop_on="nan")
+        found = await call.stop_of_all(await call("wait", name="job"))
+        for step in range(3):
+            assert f"NaN in step {step}" in found["message"]
+            found = await call.stop_of_all(await call("step", name="job", how="continue"))
+        assert found["message"] == "rank 0 crashed at train.py:5: KeyError: 'label'"
+        await call.stop_of_all(await call("step", name="job", how="continue"))
+        with pytest.raises(ToolFailed, match="the run has ended"):
+            await call("step", name="job")

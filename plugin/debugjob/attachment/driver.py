@@ -5,14 +5,22 @@ import io
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Literal, NotRequired, TextIO, TypedDict
+from typing import Literal, TextIO
 
 from debugjob.attachment.options import AttachOptions, claim_ports
 from debugjob.attachment.session import SessionAttach
+from debugjob.attachment.standing import (
+    Standing,
+    Stop,
+    cause_of_stop,
+    describe_stop,
+    name_owners,
+    standing_of,
+)
 from debugjob.attachment.streams import Streams
 from debugjob.editor.console.breakpoints import Breakpoints
 from debugjob.editor.console.client import Client, is_worker
-from debugjob.editor.console.position import Position, is_own, place, usual_depth
+from debugjob.editor.console.position import Position
 from debugjob.errors import DebugJobError
 from debugjob.project.folders import Project
 from debugjob.project.upload import SourceUpload
@@ -20,10 +28,8 @@ from debugjob.reporter import Reporter
 from debugjob.targets.cluster import explain
 from debugjob_api.cluster.client import Cluster
 from debugjob_api.cluster.errors import ClusterError
-from debugjob_api.phrases import some
 from debugjob_api.protocol.messages import Json
 from debugjob_api.protocol.peer import Refused
-from debugjob_api.protocol.rank_set import name_ranks
 from debugjob_api.protocol.tasks import Tasks
 from debugjob_api.session import Session
 
@@ -32,42 +38,7 @@ Move = Literal["continue", "next", "step", "return", "pause"]
 _REQUESTS = {"continue": "continue", "next": "next", "step": "stepIn", "return": "stepOut"}
 _OTHER_RANKS_SECONDS = 2.0
 _LOOK_SECONDS = 0.2
-_MOST_FRAMES = 8
-
-
-class Stop(TypedDict):
-    """Of all ranks, or workers, that stand at one place for one reason."""
-
-    who: str
-    reason: str
-    exception: NotRequired[str]
-    file: str  # On this machine, if it is one of the project's.
-    line: int
-    function: str
-    stack: list[str]  # The user's own frames, innermost first.
-
-
-class Standing(TypedDict):
-    state: Literal["starting", "running", "stopped", "hung", "ended"]
-    message: str
-    exitCode: NotRequired[int]
-    stops: list[Stop]  # Exceptions first, and then the smallest group.
-    running: NotRequired[str]  # Who has not stopped, while others have.
-
-
-def standing_of(session: Session) -> Standing:
-    """As far as status tells."""
-    status = session.status
-    found = Standing(state="running", message=status.get("message", "it is new"), stops=[])
-    if session.is_finished:
-        found["state"] = "ended"
-        if "exitCode" in status:
-            found["exitCode"] = status["exitCode"]
-    elif "hang" in status:
-        found["state"], found["message"] = "hung", status["hang"]["verdict"]["text"]
-    elif not session.has_passed_gate:
-        found["state"] = "starting"
-    return found
+_CAUSE_SECONDS = 10.0
 
 
 class _Nowhere(io.StringIO):
@@ -130,16 +101,20 @@ class Driver:
 
     async def wait(self, seconds: float) -> Standing:
         """Until something has stopped, the run hangs or has ended, or the time is over."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while not self._has_news():
+        loop = asyncio.get_running_loop()
+        give_up_at = loop.time() + seconds
+        while True:
+            self._raise_failure()
+            if self.stops and self._standing()["state"] != "ended":
+                with suppress(Refused):  # They have moved on meanwhile.
+                    if stopped := await self._stopped():
+                        return stopped
+            found = self._standing()
+            if self.has_left or found["state"] in ("hung", "ended") or loop.time() >= give_up_at:
+                return found
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(give_up_at):
                     await self._pause_for_news()
-        self._raise_failure()
-        found = self._standing()
-        if self._is_ready and self._client.stops and found["state"] != "ended":
-            with suppress(Refused):  # They have moved on meanwhile.
-                return await self._with_stops(found)
-        return found
 
     async def set_breakpoints(self, wanted: Sequence[str]) -> list[str]:
         """In place of all others. Before the ranks have started, they cannot be checked."""
@@ -158,7 +133,8 @@ class Driver:
         self._raise_failure()
         stops = dict(self._client.stops) if self._is_ready else {}
         if not (stops or (how == "pause" and self._is_ready)):
-            state = self._standing()["state"]
+            if (state := self._standing()["state"]) == "ended":
+                raise DebugJobError("the run has ended", "Start it again with `rerun`.")
             raise DebugJobError(f"nothing is stopped: the run is {state}", "Wait for a stop first.")
         try:
             if how == "pause":
@@ -249,10 +225,6 @@ class Driver:
             return Standing(state="starting", message="its next run is starting", stops=[])
         return standing_of(self.session)
 
-    def _has_news(self) -> bool:
-        is_halted = self._standing()["state"] in ("hung", "ended")
-        return self.has_left or is_halted or bool(self.stops)
-
     async def _pause_for_news(self) -> None:
         if self._is_ready:
             await self._client.changes.after(self._client.changes.count, _LOOK_SECONDS)
@@ -263,7 +235,16 @@ class Driver:
         if self.has_left and not self._attached.cancelled() and (why := self._attached.exception()):
             raise explain(why) if isinstance(why, ClusterError) else why
 
-    async def _with_stops(self, found: Standing) -> Standing:
+    async def _cause(self) -> str:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CAUSE_SECONDS):
+                while self._attach and (stops := self.stops.values()):
+                    if cause := cause_of_stop(self.session, self._attach.holds, stops):
+                        return cause
+                    await asyncio.sleep(_LOOK_SECONDS / 10)
+        return "it is held, and `status` does not yet say why"
+
+    async def _stopped(self) -> Standing | None:
         client, position = self._client, Position(self._client, self._breakpoints)
         loop = asyncio.get_running_loop()
         give_up_at = loop.time() + _OTHER_RANKS_SECONDS
@@ -279,43 +260,19 @@ class Driver:
         stacks = await asyncio.gather(*map(position.frames_of, stops.values()))
         alike: dict[str, tuple[Stop, list[str]]] = {}
         for (owner, event), frames in zip(stops.items(), stacks, strict=True):
-            stop = _described(event, frames)
+            stop = describe_stop(event, frames)
             alike.setdefault(repr(stop), (stop, []))[1].append(owner)
         ordered = sorted(
             alike.values(),
             key=lambda each: ("exception" not in each[0], each[1][0] in groups, len(each[1])),
         )
-        if not ordered:
-            return found
-        found["state"], found["message"] = "stopped", "it waits for you"
-        found["stops"] = [{**stop, "who": _name(owners, groups)} for stop, owners in ordered]
+        cause = await self._cause()
+        if not (ordered and self.stops) or self.session.is_finished:
+            return None
+        named: list[Stop] = [{**stop, "who": name_owners(who, groups)} for stop, who in ordered]
+        found = Standing(state="stopped", message=cause, stops=named)
         if ranks := [each for each in running if not is_worker(each)]:
-            found["running"] = _name(ranks, groups)
+            found["running"] = name_owners(ranks, groups)
         elif are_more_due:
             found["running"] = "some ranks have yet to start"
         return found
-
-
-def _described(event: Json, frames: list[Json]) -> Stop:
-    here: Json = (
-        frames[usual_depth(frames)] if frames else {"source": {"path": ""}, "line": 0, "name": ""}
-    )
-    stop = Stop(
-        who="",
-        reason=event["reason"],
-        file=here["source"]["path"],
-        line=here["line"],
-        function=here["name"],
-        stack=[place(frame) for frame in frames if is_own(frame)][:_MOST_FRAMES],
-    )
-    if event["reason"] == "exception":
-        stop["exception"] = f"{event.get('text')}: {event.get('description')}"
-    return stop
-
-
-def _name(owners: list[str], groups: dict[str, str]) -> str:
-    ranks = [int(each[5:]) for each in owners if each[5:].isdecimal() and each not in groups]
-    others = [
-        groups.get(each, each) for each in owners if each in groups or not each[5:].isdecimal()
-    ]
-    return some([name_ranks(ranks)] * bool(ranks) + others, 6)

@@ -32,7 +32,7 @@ from debugjob_api.cluster.agent_links import AgentLinks
 from debugjob_api.cluster.client import Cluster
 from debugjob_api.cluster.errors import ClusterError
 from debugjob_api.lost_nodes import is_unheard
-from debugjob_api.protocol.messages import Result
+from debugjob_api.protocol.messages import Incident, Result
 from debugjob_api.protocol.output import STDOUT
 from debugjob_api.protocol.tasks import Changes
 from debugjob_api.session import Session
@@ -83,6 +83,12 @@ class SessionAttach:
     @property
     def has_lease(self) -> bool:
         return self._mux.control.has_lease
+
+    @property
+    def holds(self) -> list[Incident]:
+        control = self._mux.control
+        found = [each["held"] for _, each in (*control.processes(), *control.workers())]
+        return [held for held in found if held]
 
     @property
     def awaits_ranks(self) -> bool:

@@ -12,7 +12,8 @@ from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult
 from pydantic import Field
 
-from debugjob.attachment.driver import Driver, Standing
+from debugjob.attachment.driver import Driver
+from debugjob.attachment.standing import Standing
 from debugjob.errors import DebugJobError
 from debugjob.mcp import answers
 from debugjob.operations import drive
@@ -55,7 +56,7 @@ class Notes:
         self._said: deque[str] = deque(maxlen=_MOST_NOTES)
 
     def say(self, message: str, *more: str) -> None:
-        self._said.append(" ".join([message, *more]))
+        self._said.append("\n".join([message, *more]))
 
     warn = fail = say
 
@@ -112,9 +113,8 @@ class Desk:
             for note in self.drivers[name][1].take() if name in self.drivers else []:
                 notes.say(note)
             is_only_seen = found["state"] == "stopped" and not found["stops"]
-            return dict(found), "Call `status` for the cause." if is_only_seen else _NEXT[
-                found["state"]
-            ]
+            next_step = "Call `status` for the cause." if is_only_seen else _NEXT[found["state"]]
+            return dict(found), next_step
 
         return await self.read(work)
 

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 
-from debugjob.attachment.driver import Driver, Standing, standing_of
+from debugjob.attachment.driver import Driver
+from debugjob.attachment.standing import Standing, standing_of
 from debugjob.attachment.starting import see_started
 from debugjob.errors import DebugJobError
 from debugjob.operations.attach import require_rights_to_attach
