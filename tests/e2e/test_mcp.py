@@ -66,4 +66,6 @@ async def test_waiting_names_a_mismatch_and_not_the_peers_lost_connection(ws):
         command = ["torchrun", "--nproc-per-node", "2", "train.py"]
         await call("run", name="job", image=image_for("ml"), command=command)
         found = await call.stop_of_all(await call("wait", name="job"))
-        assert found["state"] == "ended" and "gloo aborted rank 0 for it" in found["message"]
+        assert "gloo aborted rank 0 for it" in found["message"]
+        # Rank 1 is held only if its error came first. Either way, the answer has to last.
+        assert (await call("wait", name="job"))["state"] == found["state"]
