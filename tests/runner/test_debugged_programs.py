@@ -183,6 +183,24 @@ async def test_a_pause_outlives_debugpy(version):
         assert await job.output() == "went on\nend\n"
 
 
+@on_each_python
+@in_event_loop
+async def test_a_stop_that_comes_after_debugpys_end_dials_no_other_debugger(version):
+    code = """
+        import pydevd
+        print('began')  # here
+        pydevd.get_global_debugger().dispose_and_kill_all_pydevd_threads()
+        breakpoint()
+        print('went on')
+    """
+    async with job_on(version, code, stop_at=["# here"]) as job:
+        await job.stopped()
+        await job.resume()
+        assert await job.output() == "began\nwent on\n"
+        notice = "breakpoint() did not stop: RuntimeError('debugpy has ended')"
+        assert notice in str(job.agent.state["notices"])
+
+
 @pytest.mark.parametrize("leave", ["sys.exit(3)", "os._exit(3)"])
 @in_event_loop
 async def test_a_paused_rank_outlives_a_peer_that_exits(leave, tmp_path):

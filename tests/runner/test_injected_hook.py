@@ -44,13 +44,21 @@ class Job:
     def __init__(self, folder, stack, code):
         self.script, self._stack = folder / "job.py", stack
         self.script.write_text(PROGRAM.format(textwrap.dedent(code)))
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        # Apart from the answers, or a wait for one of those would swallow a traceback.
+        self._errors = folder / "errors"
+        errors = stack.enter_context(self._errors.open("w"))
+        stack.callback(lambda: print(self._errors.read_text(), file=sys.stderr))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
         self.process = stack.enter_context(
             subprocess.Popen([PYTHON, self.script], cwd=folder, env=ENV, text=True, **pipes)
         )
         stack.callback(self.process.kill)
         self.pid = self.process.pid
         assert self.process.stdout.readline() == "started\n"
+        self._is_reading()
+
+    def _is_reading(self):
+        """Or an injection would be a pending call, which waits for the next line."""
         eventually(lambda: self.pid in injection._waiting_threads(self.pid), "it to read")
 
     def ask(self, expression):
@@ -58,6 +66,7 @@ class Job:
         return self.process.stdout.readline().strip()
 
     def attach(self):
+        self._is_reading()
         agent = Agent(self)
         self._stack.callback(agent.vanish)
         return agent
@@ -72,6 +81,7 @@ class Job:
 
     def ends_well(self):
         assert self.process.communicate(timeout=PATIENCE_SECONDS)[0] == ""
+        assert self._errors.read_text() == ""
         assert self.process.returncode == 0
 
 
@@ -272,6 +282,22 @@ def test_no_thread_stays_traced_and_the_next_attach_stops_them_again(start):
         job.is_left()
         look = "len(tracers), any(tracers.values()), sys.gettrace()"
         eventually(lambda: job.ask(look) == f"({number + 2}, False, None)", "the tracing to end")  # noqa: B023
+    job.ends_well()
+
+
+def test_a_thread_that_comes_to_stop_after_the_agent_has_gone_runs_on_untraced(start):
+    job = start("from threading import current_thread")
+    agent = job.attach().arm()
+    debugger = "sys.modules['debugjob_runner.hook.breakpoints'].the_watch.listener.debugger"
+    job.ask(f"(debugger := {debugger})")
+    agent.vanish()
+    job.is_left()
+    assert job.ask("debugger.stand_in._pause(sys._getframe()), sys.gettrace()") == "(None, None)"
+    assert job.ask("sys.modules['pydevd'].get_global_debugger()") == "None"
+    # As if it had got past the last check, just as the agent went.
+    job.ask("debugger._engine.set_suspend(current_thread(), 111)")
+    job.attach().arm()
+    assert job.ask("current_thread().additional_info.pydev_state") == "1"  # It is running.
     job.ends_well()
 
 

@@ -18,6 +18,7 @@ from typing import Any
 
 from debugjob_runner.hook.breakpoints import pydevd_sleep
 from debugjob_runner.hook.breakpoints.watch import watch
+from debugjob_runner.hook.containment import Contained
 from debugjob_runner.hook.debugpy_import import import_debugpy
 from debugjob_runner.hook.hidden_threads import mark_this_thread, unlist_this_thread
 from debugjob_runner.hook.invocation import OUR_FILES, absolute
@@ -140,7 +141,8 @@ class Debugger:
         def look(frame: FrameType, event: str, _argument: object) -> None:
             if event == "call" and is_entry(frame) and _has_statements(frame.f_code):
                 sys.setprofile(None)
-                self._stop_at_next_line(frame)
+                with Contained("the program did not stop on entry"):
+                    self._stop_at_next_line(frame)
                 if hasattr(displaced, "enable"):  # cProfile's.
                     displaced.enable()
 
@@ -176,23 +178,29 @@ class Debugger:
 
         if self.is_paused_here() or not (hit := breakpoint_at(self._engine, frame, is_call)):
             return
-        self._trace_this_thread()
-        info = self._engine.set_additional_thread_info(current_thread())
-        with self._untraced():
-            if hasattr(info, "hit_breakpoint_ids"):  # Not in the release for Python 3.9.
-                info.hit_breakpoint_ids = [hit.breakpoint_id]
-            self._suspend(frame, CMD_SET_FUNCTION_BREAK if is_call else CMD_SET_BREAK)
+        self._suspend(frame, CMD_SET_FUNCTION_BREAK if is_call else CMD_SET_BREAK, hit)
 
     def write_log(self, frame: FrameType, is_call: bool) -> None:
         write_log(self._engine, frame, is_call)
 
-    def _trace_this_thread(self) -> None:
-        """A thread that native code made, such as autograd's, is not traced until now."""
-        self._pydevd.settrace(suspend=False, trace_only_current_thread=True)
+    def _living_engine(self) -> Any:
+        """It ends when its agent goes, and by itself before the program's `atexit` handlers."""
+        if self._engine.pydb_disposed:
+            raise RuntimeError("debugpy has ended")
+        return self._engine
 
-    def _suspend(self, frame: FrameType, reason: int) -> None:
-        self._engine.set_suspend(current_thread(), reason, suspend_other_threads=True)
-        self._engine.do_wait_suspend(current_thread(), frame, "line", None)
+    def _suspend(self, frame: FrameType, reason: int, hit: Any = None) -> None:
+        engine, thread = self._living_engine(), current_thread()
+        # A thread that native code made, such as autograd's, is not traced until now.
+        # Not by `pydevd.settrace`, which dials a new debugger if this one has just gone.
+        engine.set_trace_for_frame_and_parents(thread.ident, sys._getframe())
+        engine.enable_tracing()
+        info = engine.set_additional_thread_info(thread)
+        with self._untraced():
+            if hit and hasattr(info, "hit_breakpoint_ids"):  # Not in the release for Python 3.9.
+                info.hit_breakpoint_ids = [hit.breakpoint_id]
+            engine.set_suspend(thread, reason, suspend_other_threads=True)
+            engine.do_wait_suspend(thread, frame, "line", None)
 
     def stop_at(self, frame: FrameType, is_pause: bool = False) -> None:
         """Stops on the line that is running, which may be the program's last."""
@@ -200,9 +208,7 @@ class Debugger:
 
         if self.is_paused_here():
             return  # Called by an expression that the user is evaluating.
-        self._trace_this_thread()
-        with self._untraced():
-            self._suspend(frame, CMD_THREAD_SUSPEND if is_pause else CMD_SET_BREAK)
+        self._suspend(frame, CMD_THREAD_SUSPEND if is_pause else CMD_SET_BREAK)
 
     def stop_on_exception(self, error: BaseException) -> None:
         """Post mortem. The editor hides library frames, unless told to show them."""
@@ -237,10 +243,11 @@ class Debugger:
     def _stop_at_next_line(self, frame: FrameType) -> None:
         from _pydevd_bundle.pydevd_comm_constants import CMD_STOP_ON_START
 
+        engine = self._living_engine()
         with watch.awake():
             self._pydevd.settrace(suspend=True, trace_only_current_thread=True, stop_at_frame=frame)
-        self._engine.set_trace_for_frame_and_parents(threading.get_ident(), frame)
-        info = self._engine.set_additional_thread_info(current_thread())
+        engine.set_trace_for_frame_and_parents(threading.get_ident(), frame)
+        info = engine.set_additional_thread_info(current_thread())
         info.pydev_original_step_cmd = CMD_STOP_ON_START
 
 

@@ -12,6 +12,7 @@ import time
 from types import FrameType
 from typing import Any
 
+from debugjob_runner.hook import unpatched
 from debugjob_runner.hook.debugpy_import import import_debugpy
 from debugjob_runner.hook.pydevd_forks import abandon_engine
 
@@ -33,6 +34,7 @@ def prepare(payload: str) -> None:
     if earlier and not earlier.pydb_disposed:
         raise RuntimeError("the program has already started debugpy by itself")
     pydevd.set_global_debugger(None)
+    _resume_threads()  # Again, as one that stopped just as the last agent went has paused them all.
     usual = pydevd.PyDB
 
     def make_engine() -> Any:
@@ -72,14 +74,18 @@ def withdraw() -> None:
     late = engine.check_alive_thread, engine.py_db_command_thread
     for thread in filter(None, (*late, *engine.created_pydb_daemon_threads.copy())):
         thread.do_kill_pydev_thread()
-    # A thread that has yet to obey a pause or a step would do so at the next attach.
-    sys.modules["_pydevd_bundle.pydevd_thread_lifecycle"].resume_threads("*")
+    _resume_threads()
     _engine = None
     if sys.version_info < (3, 12):
         # At a thread's first traced call, this would replace what is put in its outermost frame.
         engine.fix_top_level_trace_and_get_trace_func = lambda _engine, _frame: (None, False)
         _untrace_threads()
         _unlist_stand_ins()
+
+
+def _resume_threads() -> None:
+    """A thread that has yet to obey a pause or a step would do so at the next attach."""
+    sys.modules["_pydevd_bundle.pydevd_thread_lifecycle"].resume_threads("*")
 
 
 def _unlist_stand_ins() -> None:
@@ -127,7 +133,7 @@ def _untrace(frame: FrameType, _event: str, _argument: object) -> None:
     frame.f_trace = None
     # An outer frame may come to this much later, under the next attach or another tracer.
     if _engine is None and "pydevd" in repr(sys.gettrace()):
-        sys.settrace(None)
+        unpatched.sys.settrace(None)  # The next debugpy's replacement would warn.
 
 
 def _abandon_after_fork() -> None:

@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any
 
 from debugjob_runner.hook import STAND_IN_SUFFIX
+from debugjob_runner.hook.containment import Contained
 from debugjob_runner.hook.hidden_threads import with_signals_blocked
 from debugjob_runner.hook.pydevd_frames import is_in_debugpy
 from debugjob_runner.hook.unpatched import time
@@ -38,10 +39,15 @@ class StandIn:
             info = self._engine.set_additional_thread_info(thread)
             frame = _frame_if_blocked(ident) if info.pydev_state == STATE_SUSPEND else None
             is_shown = info.is_in_wait_loop or _stand_ins()
-            if frame and info.pydev_state == STATE_SUSPEND and not is_shown:
+            is_wanted = info.pydev_state == STATE_SUSPEND and not self._engine.pydb_disposed
+            if frame and is_wanted and not is_shown:
                 name = thread.name + STAND_IN_SUFFIX
-                stand_in = threading.Thread(None, self._pause_at, name, (frame,), daemon=True)
+                stand_in = threading.Thread(None, self._pause, name, (frame,), daemon=True)
                 with_signals_blocked(stand_in.start)
+
+    def _pause(self, frame: FrameType) -> None:
+        with Contained("a thread in native code could not be shown"):
+            self._pause_at(frame)
 
     def end(self) -> None:
         """Only it goes on. debugpy's requests would free the blocked thread too."""
