@@ -82,6 +82,7 @@ async def test_by_default_it_only_reads_and_runs_nothing_even_for_eval(ws):
             ("status", {"name": "jbo"}, "Did you mean job"),
             ("status", {"name": "../x"}, "pattern"),
             ("logs", {"name": "job", "ranks": "first"}, "not a rank"),
+            ("status", {"name": "other"}, "(?s)kubectl debugjob .*call the tool VERB"),
             ("wait", {"name": "job", "timeout": 1e9}, "less than or equal"),
         ):
             with pytest.raises(ToolFailed, match=problem):
@@ -121,6 +122,17 @@ async def test_waiting_reports_progress_a_rerun_keeps_breakpoints_and_leaving_ke
         assert stop["line"] == 3
     ws.status_when(lambda status: "attach" not in status and status["phase"] == "Paused")
     assert ws.plugin("eval", "job", "version").succeeds().stdout == "rank 0: 2\n"
+
+
+@in_event_loop
+async def test_a_moving_job_is_not_taken_for_one_with_no_slow_rank(ws):
+    ws.write("train.py", "import time\nwhile True:\n    time.sleep(0.01)\n")
+    ws.run("--no-wait", "--detach", "--", "python", "train.py").succeeds()
+    async with coding_agent(ws) as call:
+        await asyncio.to_thread(ws.phase, "Running")
+        while (await call("stacks", name="job")).get("kind") != "Moving":
+            pass
+        assert "call `stacks` again" in call.next_step
 
 
 def test_only_the_protocol_reaches_standard_output_even_after_nonsense(ws):

@@ -14,6 +14,7 @@ class CodingAgent:
     def __init__(self, client):
         self.client = client
         self.progress = []
+        self.next_step = ""  # Of the last answer.
         self.largest_answer = 0  # In bytes.
 
     async def __call__(self, tool, **arguments):
@@ -27,7 +28,8 @@ class CodingAgent:
         if result.is_error:
             raise ToolFailed(content.text)
         assert json.loads(content.text) == result.structured_content
-        assert result.structured_content["next"]
+        self.next_step = result.structured_content["next"]
+        assert self.next_step
         self.largest_answer = max(self.largest_answer, len(content.text.encode()))
         return result.structured_content["data"]
 

@@ -25,6 +25,7 @@ from debugjob.targets.workload.ephemeral_agents import EphemeralOptions
 from debugjob.targets.workload.kinds import is_foreign
 from debugjob.text import values
 from debugjob_api.cluster.client import Cluster
+from debugjob_api.hangs.verdict import Kind
 from debugjob_api.protocol.messages import Json
 from debugjob_api.protocol.rank_set import ALL, name_ranks
 from debugjob_api.protocol.standstill import WAIT_SECONDS
@@ -32,6 +33,10 @@ from debugjob_api.protocol.standstill import WAIT_SECONDS
 Workload = Annotated[
     str, Field(description="A session, or KIND/NAME.", pattern=r"^([\w.-]+/)?[a-z0-9][-a-z0-9.]*$")
 ]
+_NONE_IS_SLOW_YET = (
+    "A rank is called slow only after the others have waited for it for 15 to 30 s. "
+    "If the job may have been slow for less, call `stacks` again later."
+)
 
 
 class Reading:
@@ -96,6 +101,8 @@ class Reading:
                 data = {"verdict": verdict["text"], "kind": verdict["kind"]}
                 data |= {"odd": name_ranks(verdict["oddRanks"])} if verdict["oddRanks"] else {}
             data["stacks"] = stacks_text.render({**found, "verdict": None}, in_colour=False)
+            if verdict and verdict["kind"] == Kind.MOVING and not verdict["slowRanks"]:
+                return data, _NONE_IS_SLOW_YET
             return data, "Read those lines in the project. For values, call `eval`."
 
         return await self._desk.read(work)

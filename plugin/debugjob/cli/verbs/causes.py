@@ -53,6 +53,8 @@ def stacks(
 ) -> None:
     """Show where every thread of every rank and worker is, and say whether the job hangs.
 
+    In a session, it also names a slow rank, once the others have waited for it for 15 to 30 s.
+
     For KIND/NAME or -l, it adds an unprivileged ephemeral container to each pod, or else goes
     through `exec`. If you agree, or with --yes, a thread of ours in each rank also reads PyTorch's
     record of collectives. -o html is a picture of the tree.
