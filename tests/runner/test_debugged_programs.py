@@ -197,8 +197,8 @@ async def test_a_stop_that_comes_after_debugpys_end_dials_no_other_debugger(vers
         await job.stopped()
         await job.resume()
         assert await job.output() == "began\nwent on\n"
-        notice = "breakpoint() did not stop: RuntimeError('debugpy has ended')"
-        assert notice in str(job.agent.state["notices"])
+        notices = (await job.agent.until(lambda state: state["notices"]))["notices"]
+        assert notices == ["breakpoint() did not stop: RuntimeError('debugpy has ended')"]
 
 
 @pytest.mark.parametrize("leave", ["sys.exit(3)", "os._exit(3)"])

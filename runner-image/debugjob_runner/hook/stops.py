@@ -6,7 +6,6 @@ import os
 import sys
 
 from debugjob_runner.hook import STOP_ON_VARIABLE, current, scene, unpatched, worker_errors
-from debugjob_runner.hook.channel import tell_agent
 from debugjob_runner.hook.containment import Builtin
 from debugjob_runner.hook.hidden_threads import is_hidden_thread
 
@@ -73,6 +72,9 @@ def hold_exception(
         "workerError": worker_errors.origin_of(error, ends_process),
     }
     if is_hidden_thread():  # It may be the one that would hear of the release.
-        tell_agent("incident", process=listener.link.process, details=details)
+        try:  # noqa: SIM105
+            listener.link.send("incident", details=details)  # So it comes before the rank's end.
+        except OSError:
+            pass
     else:
         listener.hold_exception(error, lambda: listener.holding.report(details))

@@ -162,6 +162,8 @@ class Ranks:
             self.handlers[message["kind"]](process, message)
         elif isinstance(process, Worker):
             self.family.on_message(process, message)
+        elif message["kind"] == "incident":
+            self.on_fault(process.rank or 0, message["details"])
         else:
             self._on_news(message)
 
@@ -195,8 +197,6 @@ class Ranks:
             self.notes.add_adjustment(message["text"])
         elif message["kind"] == "dropCopy":
             self.family.errors.drop(message["process"])
-        elif message["kind"] == "incident" and message["process"] in self.processes:
-            self.on_fault(self.processes[message["process"]].rank or 0, message["details"])
         elif message["kind"] == "launching" and message["process"] in self.processes:
             self._make_launcher(self.processes[message["process"]])
 
