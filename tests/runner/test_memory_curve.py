@@ -91,6 +91,13 @@ def test_all_that_grew_are_named_and_a_fork_is_not():
     assert ": rank 1/worker 0 grew" in account_of(curve_of(30, level, level, leak), OWNERS, [])
 
 
+def test_a_fork_that_is_first_seen_large_has_grown_by_what_no_parent_had():
+    curve = curve_of(30, lambda t: 20, lambda t: 0, lambda t: 170 * (t >= 30))
+    assert "rank 1/worker 0 grew from 20Mi to 170Mi" in account_of(curve, OWNERS, [])
+    shrunk = curve_of(30, lambda t: 170 if t < 25 else 20, lambda t: 0, lambda t: 170 * (t >= 30))
+    assert "worker 0 grew" not in account_of(shrunk, OWNERS, [])
+
+
 def test_no_rank_is_named_for_memory_that_is_not_its_own():
     curve = curve_of(30, lambda t: 200 + t, elsewhere=lambda t: 20 * t)
     assert "but in no rank" in account_of(curve, OWNERS, [])

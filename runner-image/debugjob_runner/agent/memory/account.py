@@ -44,12 +44,18 @@ def account_of(curve: Curve, owners: Owners, sightings: Iterable[Sighting]) -> s
 
 
 def growth_since(curve: Curve, since: float) -> dict[int, int]:
-    """A fork begins with its parent's memory, so each counts from when it was first seen."""
+    """A fork begins with its parent's memory, and may have grown before it is first seen.
+
+    So it counts from its first size, or from the most that a parent can have had, if that is less.
+    """
     first: dict[int, int] = {}
-    for point in reversed(curve.points):
-        if point.time < since:
-            break
-        first.update(point.processes)
+    largest = 0
+    for time, _, sizes, _ in curve.points:
+        if time <= since:
+            first = dict(sizes)
+        largest = max([largest, *(sizes[each] for each in sizes.keys() & first.keys())])
+        for each in sizes.keys() - first.keys():
+            first[each] = min(sizes[each], largest or sizes[each])
     return {each: size - first[each] for each, size in curve.points[-1].processes.items()}
 
 
