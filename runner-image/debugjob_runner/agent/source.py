@@ -17,7 +17,7 @@ from typing import BinaryIO, NamedTuple
 from debugjob_api.protocol.agent_calls import Hashes, SourceChange
 from debugjob_api.protocol.messages import BUNDLE_NAME, FETCH_ERROR_NAME
 from debugjob_api.protocol.peer import Refused
-from debugjob_api.protocol.tasks import Changes
+from debugjob_api.protocol.tasks import Changes, Tasks
 from debugjob_runner.agent.source_sharing import Sharing
 
 _MOST_UPLOAD_BYTES = 2**29
@@ -48,6 +48,8 @@ class Source:
         self._index_file = scratch / "source-index"  # On disk, as it can be 5 MB.
         self._changes = changes
         self._installing = asyncio.Lock()
+        self._last_commit: tuple[SourceChange, asyncio.Task[None]] | None = None
+        self._tasks = Tasks()
 
     async def load_mounted(self, folder: Path) -> None:
         # The kubelet fills the volume later if its ConfigMap does not exist yet.
@@ -84,6 +86,14 @@ class Source:
         return await self.sharing.share(hosts) if hosts else ""
 
     async def commit(self, change: SourceChange) -> None:
+        """It goes on if its client leaves, and can be asked for again."""
+        last = self._last_commit
+        is_sent_anew = last and last[1].done() and self._upload(change["upload"]).exists()
+        if not last or last[0] != change or is_sent_anew:
+            last = self._last_commit = change, self._tasks.start(self._commit(change))
+        await asyncio.shield(last[1])
+
+    async def _commit(self, change: SourceChange) -> None:
         path, digest = self._upload(change["upload"]), change["digest"]
         try:
             if self.digest != digest:
