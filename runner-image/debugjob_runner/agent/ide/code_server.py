@@ -68,9 +68,10 @@ class CodeServer:
             {"hashed-password": password_hash} if password_hash else {"password": self.password}
         )
         self._write(words := self._folder / "words.json", json.dumps(_LOGIN_WORDS))
-        process, output = await self._spawn(secret, f"--i18n={words}", root)
+        process = self._spawn(secret, f"--i18n={words}", root)
         self.pid, said = process.pid, ""
         try:
+            output = await reader_of(process.stdout)
             while not (found := _ADDRESS.search(said)):
                 if not (line := await asyncio.wait_for(output.readline(), _START_SECONDS)):
                     raise Refused(
@@ -80,11 +81,15 @@ class CodeServer:
         except asyncio.TimeoutError:
             self.stop()
             raise Refused(f"code-server did not start in {_START_SECONDS} s") from None
+        except asyncio.CancelledError:
+            self.stop()  # Its client has gone, and starts another if it comes back.
+            raise
         self.port = int(found[1])
         self._reading = asyncio.ensure_future(self._until_it_ends(output))
 
     async def install(self, package: Path) -> None:
-        _, output = await self._spawn({}, "--force", f"--install-extension={package}")
+        process = self._spawn({}, "--force", f"--install-extension={package}")
+        output = await reader_of(process.stdout)
         said = (await asyncio.wait_for(output.read(), _INSTALL_SECONDS)).decode(errors="replace")
         if "successfully installed" not in said:
             lines = [line for line in said.splitlines() if line.strip()]
@@ -114,9 +119,7 @@ class CodeServer:
         if pid == self.pid:
             self.port = self.pid = 0
 
-    async def _spawn(
-        self, secret: Json, *options: str
-    ) -> tuple[subprocess.Popen[bytes], asyncio.StreamReader]:
+    def _spawn(self, secret: Json, *options: str) -> subprocess.Popen[bytes]:
         config = {
             **_LOCKED,
             "user-data-dir": str(self._data),
@@ -141,7 +144,7 @@ class CodeServer:
         except OSError as error:  # A missing loader looks like a missing program.
             raise Refused(_WRONG_LIBRARY if os.path.exists(argv[0]) else str(error)) from error
         process_tree.spare(process.pid)
-        return process, await reader_of(process.stdout)
+        return process
 
     def _environment(self) -> dict[str, str]:
         environment = container_environment()
