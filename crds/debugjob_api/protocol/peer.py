@@ -7,6 +7,7 @@ A frame is two 32-bit lengths, a JSON object and raw bytes. The object is a call
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import itertools
 import json
 import logging
@@ -43,6 +44,20 @@ class Refused(Exception):
     def __init__(self, message: str, code: str = "refused") -> None:
         super().__init__(message)
         self.code = code
+
+
+async def outlast_caller(task: asyncio.Future[T]) -> T:
+    """Awaits a handler's work, which goes on if the connection drops."""
+
+    def report_only_faults(_task: object) -> None:
+        with contextlib.suppress(Refused, asyncio.CancelledError):
+            task.result()
+
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        task.add_done_callback(report_only_faults)
+        raise
 
 
 @dataclass(frozen=True)

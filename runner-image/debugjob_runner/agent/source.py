@@ -16,7 +16,7 @@ from typing import BinaryIO, NamedTuple
 
 from debugjob_api.protocol.agent_calls import Hashes, SourceChange
 from debugjob_api.protocol.messages import BUNDLE_NAME, FETCH_ERROR_NAME
-from debugjob_api.protocol.peer import Refused
+from debugjob_api.protocol.peer import Refused, outlast_caller
 from debugjob_api.protocol.tasks import Changes, Tasks
 from debugjob_runner.agent.source_sharing import Sharing
 
@@ -91,7 +91,7 @@ class Source:
         is_sent_anew = last and last[1].done() and self._upload(change["upload"]).exists()
         if not last or last[0] != change or is_sent_anew:
             last = self._last_commit = change, self._tasks.start(self._commit(change))
-        await asyncio.shield(last[1])
+        await outlast_caller(last[1])
 
     async def _commit(self, change: SourceChange) -> None:
         path, digest = self._upload(change["upload"]), change["digest"]

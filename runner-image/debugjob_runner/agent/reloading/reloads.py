@@ -11,7 +11,7 @@ from typing import Literal
 from debugjob_api.protocol import reloads
 from debugjob_api.protocol.agent_calls import ReloadRequest
 from debugjob_api.protocol.messages import Json
-from debugjob_api.protocol.peer import Refused
+from debugjob_api.protocol.peer import Refused, outlast_caller
 from debugjob_api.protocol.reloads import Effect, Reloaded, ReloadedProcess
 from debugjob_api.protocol.tasks import Tasks
 from debugjob_runner.agent.debugging.debugging import Debugging
@@ -73,7 +73,7 @@ class Reloads:
         self._current = reload = _Reload(request["upload"])
         try:
             # A client that leaves must not leave a thread at work on the next reload's files.
-            await asyncio.shield(self._tasks.start(self._prepare(reload, request)))
+            await outlast_caller(self._tasks.start(self._prepare(reload, request)))
         except BaseException:
             self.abort(reload.name)
             raise
@@ -84,7 +84,7 @@ class Reloads:
         if not (reload and reload.name == name and reload.is_prepared):
             raise Refused("it was no longer prepared there")
         reload.commit = reload.commit or self._tasks.start(self._commit(reload))
-        return await asyncio.shield(reload.commit)
+        return await outlast_caller(reload.commit)
 
     def abort(self, name: str) -> None:
         if (reload := self._current) and reload.name == name and not reload.commit:
