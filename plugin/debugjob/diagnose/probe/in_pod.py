@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import json
 import os
@@ -17,6 +18,7 @@ import urllib.request
 from typing import Callable
 
 MARKER = "debugjob-probe "
+_OWN_FILES = ".debugjob-probe-"
 _CONNECT_SECONDS, _ALL_SECONDS = 5, 20
 _OUTCOMES = {
     errno.ECONNREFUSED: "refused",
@@ -54,7 +56,9 @@ def read(path: str) -> str:
         return "the file can be read"
     with os.scandir(path) as entries:
         for _, entry in zip(range(100), entries):
-            if entry.is_file():
+            if entry.name.startswith(_OWN_FILES) or not entry.is_file():
+                continue
+            with contextlib.suppress(FileNotFoundError):  # The job may remove its files meanwhile.
                 return read(entry.path) and f"listed, and read from {entry.name}"
     return "listed; no file at its top"
 
@@ -63,7 +67,7 @@ def write(path: str) -> str:
     if not os.path.isdir(path):
         os.close(os.open(path, os.O_WRONLY))
         return "the file can be opened for writing"
-    with tempfile.NamedTemporaryFile(prefix=".debugjob-probe-", dir=path) as file:
+    with tempfile.NamedTemporaryFile(prefix=_OWN_FILES, dir=path) as file:
         file.write(b"probe")
         file.flush()
         os.fsync(file.fileno())
