@@ -52,7 +52,9 @@ class Run(LeftAlone):
 
     def started(self):
         super().started()
-        status = self.ws.status_when(lambda status: all("ranks" in pod for pod in status["pods"]))
+        status = self.ws.status_when(
+            lambda status: sum("ranks" in pod for pod in status["pods"]) == self.hosts
+        )
         host_on = {pod["node"]: pod["host"] for pod in status["pods"]}
         self.near, self.far = (host_on[node] for node in nodes.node_names())
         self.node = nodes.node_names()[1]
