@@ -27,7 +27,12 @@ MODULES = """
     test_threading_local test_threadsignals test_traceback test_warnings
 """
 # What docs/debugging.md lists as different, and the tests that see it.
-KNOWN = {"the hook has a thread": ["*nterpreters.*IsRunning*.test_main"]}
+KNOWN = {
+    "the hook has a thread": [
+        "*nterpreters.*IsRunning*.test_main",
+        "*.test_clear_threads_states_after_fork",  # If ours begins before the child counts.
+    ]
+}
 
 
 def command(module, report):
