@@ -38,7 +38,7 @@ def sixteen_pods():
         code = "import os, signal; print(os.getpid()); signal.pause()"
         main = {"securityContext": {"runAsUser": 0, "capabilities": {"add": ["SYS_PTRACE"]}}}
         ws.apply(ws.manifest("python", "-c", code, main=main, hosts=HOSTS, waitForDebugger=False))
-        ws.status_when(lambda status: sum("ranks" in pod for pod in status["pods"]) == HOSTS)
+        ws.ranks_started_on(HOSTS)
         ws.kubectl("wait", "--for=condition=Ready", "pods", "--all", "--timeout=120s")
         rows = eventually(lambda: ws.report("ps")["ranks"], "the ranks")
         session = Session(ws.get("debugsession/job"))

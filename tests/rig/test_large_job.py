@@ -37,7 +37,7 @@ def stopped_everywhere(ws):
 
 def running(ws, hosts=HOSTS):
     plugin = run(ws, "--no-wait", hosts=hosts)
-    ws.status_when(lambda status: sum("ranks" in pod for pod in status["pods"]) == hosts)
+    ws.ranks_started_on(hosts)
     return plugin
 
 

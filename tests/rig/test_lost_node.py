@@ -18,7 +18,7 @@ def job(request):
     ws = request.getfixturevalue(request.param)
     ws.write("train.py", TRAIN)
     ws.run("--detach", "--no-wait", "--hosts", 2, "python", "train.py").succeeds()
-    ws.status_when(lambda status: sum("ranks" in pod for pod in status["pods"]) == 2)
+    ws.ranks_started_on(2)
     return ws
 
 

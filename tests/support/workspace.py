@@ -140,6 +140,11 @@ class Workspace:
 
         return eventually(look, lambda: f"another status than {self.status(name)}")
 
+    def ranks_started_on(self, hosts):
+        return self.status_when(
+            lambda status: sum("ranks" in pod for pod in status.get("pods", [])) == hosts
+        )
+
     def phase(self, phase, name=NAME):
         final = ("Succeeded", "Failed", "Expired")
         status = self.status_when(lambda status: status["phase"] in (phase, *final), name)

@@ -52,9 +52,7 @@ class Run(LeftAlone):
 
     def started(self):
         super().started()
-        status = self.ws.status_when(
-            lambda status: sum("ranks" in pod for pod in status["pods"]) == self.hosts
-        )
+        status = self.ws.ranks_started_on(self.hosts)
         host_on = {pod["node"]: pod["host"] for pod in status["pods"]}
         self.near, self.far = (host_on[node] for node in nodes.node_names())
         self.node = nodes.node_names()[1]
