@@ -19,7 +19,7 @@ from debugjob.attachment.standing import (
 )
 from debugjob.attachment.streams import Streams
 from debugjob.editor.console.breakpoints import Breakpoints
-from debugjob.editor.console.client import Client, is_worker
+from debugjob.editor.console.client import LATE, Client, is_worker
 from debugjob.editor.console.position import Position
 from debugjob.errors import DebugJobError
 from debugjob.project.folders import Project
@@ -107,7 +107,7 @@ class Driver:
             self._raise_failure()
             if self.stops and self._standing()["state"] != "ended":
                 with suppress(Refused):  # They have moved on meanwhile.
-                    if stopped := await self._stopped():
+                    if stopped := await self._stopped(give_up_at):
                         return stopped
             found = self._standing()
             if self.has_left or found["state"] in ("hung", "ended") or loop.time() >= give_up_at:
@@ -244,14 +244,16 @@ class Driver:
                     await asyncio.sleep(_LOOK_SECONDS / 10)
         return "it is held, and `status` does not yet say why"
 
-    async def _stopped(self) -> Standing | None:
+    async def _stopped(self, time_limit: float) -> Standing | None:
         client, position = self._client, Position(self._client, self._breakpoints)
         loop = asyncio.get_running_loop()
         give_up_at = loop.time() + _OTHER_RANKS_SECONDS
         while True:  # Ranks stop together.
+            late = await client.late_owners(time_limit)
             are_more_due = bool(self._attach and self._attach.awaits_ranks)
             stops, owners = await position.stops_by_owner(), (await client.owners()).values()
-            running = [each for each in dict.fromkeys(owners) if each not in stops]
+            late = [each for each in late if each not in stops]
+            running = [each for each in dict.fromkeys(owners) if each not in (*stops, *late)]
             left = give_up_at - loop.time()
             if left <= 0 or (all(map(is_worker, running)) and not are_more_due):
                 break
@@ -271,6 +273,8 @@ class Driver:
             return None
         named: list[Stop] = [{**stop, "who": name_owners(who, groups)} for stop, who in ordered]
         found = Standing(state="stopped", message=cause, stops=named)
+        if late:
+            found["message"] += f"; {name_owners(late, groups)}: {LATE}"
         if ranks := [each for each in running if not is_worker(each)]:
             found["running"] = name_owners(ranks, groups)
         elif are_more_due:

@@ -92,13 +92,13 @@ class SessionAttach:
 
     @property
     def awaits_ranks(self) -> bool:
-        """Some host has yet to start its ranks, or a rank its debugger."""
+        """Some host has yet to start its ranks, or a rank that is not held its debugger."""
         states = [link.state for link in self._links if link.state]
         live = [state["processes"] for state in states if not state["result"]]
         spec = self._session.spec
         all_have_some = len(states) == spec.hosts and all(live)
         return not (all_have_some or spec.one_launcher or spec.ray) or any(
-            each["selected"] and each["debugger"] in ("off", "starting")
+            each["selected"] and not each["held"] and each["debugger"] in ("off", "starting")
             for processes in live
             for each in processes
         )

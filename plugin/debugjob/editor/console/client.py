@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import re
 from collections.abc import Callable
 
@@ -9,6 +10,9 @@ from debugjob_api.protocol import dap
 from debugjob_api.protocol.messages import Json
 from debugjob_api.protocol.peer import Refused
 from debugjob_api.protocol.tasks import Changes
+
+LATE = "held, and debugpy has not stopped there yet"
+_LOOK_SECONDS = 0.2  # No event tells of a debugpy that has failed to start.
 
 
 def is_worker(owner: str) -> bool:
@@ -58,6 +62,15 @@ class Client:
         names = (thread["name"] for thread in (await self.request("threads"))["threads"])
         found = (re.fullmatch(r"(.*?) \(.*\) .*, for (.*)", name) for name in names)
         return {each[1]: each[2] for each in found if each}
+
+    async def late_owners(self, wait_until: float = math.inf) -> list[str]:
+        """Who is held, and not in `stops`. Waits for them while there is hope, by loop time."""
+        while True:
+            late = await self.request("debugjobLateStops")
+            left = wait_until - asyncio.get_running_loop().time()
+            if left <= 0 or not late["areDue"]:
+                return list(late["owners"])
+            await self.changes.after(self.changes.count, min(left, _LOOK_SECONDS))
 
     async def read(self, reader: asyncio.StreamReader) -> None:
         while message := await dap.read(reader):

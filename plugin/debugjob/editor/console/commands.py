@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import PurePath
 
 from debugjob.editor.console.breakpoints import Breakpoints
-from debugjob.editor.console.client import Client, Failed, is_worker
+from debugjob.editor.console.client import LATE, Client, Failed, is_worker
 from debugjob.editor.console.position import Position, is_own, place, usual_depth, why_left_out
 from debugjob.editor.mux.groups import OPEN
 from debugjob.text.printable import printable
@@ -196,11 +196,12 @@ class Commands:
         return await self._evaluate(f"%all {expression}", "repl")
 
     async def _ranks(self, _: str) -> str:
+        late = await self._client.late_owners()
         stops, lines = await self.position.stops_by_owner(), []
         others = await self._client.groups()
-        for owner in dict.fromkeys((await self._client.owners()).values()):
+        for owner in dict.fromkeys([*(await self._client.owners()).values(), *late]):
             frames = await self.position.frames_of(stops[owner]) if owner in stops else []
-            state = "stopped" if owner in stops else "running"
+            state = "stopped" if owner in stops else LATE if owner in late else "running"
             state = place(frames[usual_depth(frames)]) if frames else state
             if why_left_out(stops.get(owner)):
                 state = f"{state} (variables not saved)" if frames else "not saved"

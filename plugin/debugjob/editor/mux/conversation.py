@@ -17,6 +17,7 @@ from debugjob.editor.mux.editor import Editor, is_neovim
 from debugjob.editor.mux.execution import Execution
 from debugjob.editor.mux.groups import CLOSE, OPEN
 from debugjob.editor.mux.ids import Ids
+from debugjob.editor.mux.late_stops import LateStops
 from debugjob.editor.mux.paths import LocalFolders, Paths, PodPaths, Sources
 from debugjob.editor.mux.processes import NOT_IN_WORKERS
 from debugjob.editor.mux.routing import ROUTED_COMMANDS, RankError, Router
@@ -54,6 +55,7 @@ class Conversation:
         self._reload = reload
         self._view = View(editor, control, thread_ids)
         self._execution = Execution(control, self._view)
+        self._late_stops = LateStops(control)
         self._options: Json = {}
         self._stops_on_entry = False
         self._entry_from_run = 0
@@ -122,6 +124,8 @@ class Conversation:
     async def _dispatch(self, command: str, arguments: Json) -> Json:
         if command == "threads":
             return {"threads": self._view.threads()}
+        if command == "debugjobLateStops":
+            return self._late_stops.report(self._view.unannounced())
         if self._is_over:
             raise Refused("the program has ended")
         await self._is_ready.wait()

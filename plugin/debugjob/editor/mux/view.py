@@ -110,6 +110,10 @@ class View:
             for t in threads_of(process)
         ]
 
+    def unannounced(self) -> set[Owner]:
+        """Those on show of which the editor has no stop."""
+        return self.on_show().keys() - {owner for owner, shown in self._shown.items() if shown.stop}
+
     def focus(self) -> Owner | None:
         """For requests that name no rank: the one that the user last looked at, if it is paused."""
         debugged = self.debugged()

@@ -128,6 +128,8 @@ class Conversation:
                 return {}
             case "debugjobWillStop":
                 return {"atEntry": True}
+            case "debugjobLateStops":
+                return {"owners": [], "areDue": False}
         raise Refused(f"{command} is not supported in a snapshot")
 
     def _announce(self) -> None:
