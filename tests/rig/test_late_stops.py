@@ -1,4 +1,4 @@
-"""Held ranks stop one by one, as debugpy starts in each. A late one is not called running."""
+"""Ranks stop one by one, as debugpy starts in each. A late one is waited for, or named."""
 
 import json
 import os
@@ -70,3 +70,13 @@ def test_a_script_is_told_of_it_or_waits_for_it(ws, slow_rank):
     assert early["message"].endswith("; rank 0: held, and debugpy has not stopped there yet")
     assert [stop["who"] for stop in late["stops"]] == ["rank 0/worker 0", "rank 0"]
     assert "running" not in early | late
+
+
+def test_the_terminal_waits_for_a_host_that_is_slow_to_its_first_line(ws):
+    ws.write("train.py", "step = 1\n")
+    command = 'test "$DEBUGJOB_HOST" = 1 || sleep 3; python train.py'
+    with ws.write("commands.txt", "p 6 * 7\n").open() as pipe:
+        plugin = ws.run(
+            "--terminal", "--hosts", 2, "--", "sh", "-c", command, stdin=pipe
+        ).succeeds()
+    assert plugin.stdout.startswith("ranks 0-1 stopped (entry)\n")

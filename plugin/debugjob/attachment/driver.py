@@ -249,8 +249,7 @@ class Driver:
         loop = asyncio.get_running_loop()
         give_up_at = loop.time() + _OTHER_RANKS_SECONDS
         while True:  # Ranks stop together.
-            late = await client.late_owners(time_limit)
-            are_more_due = bool(self._attach and self._attach.awaits_ranks)
+            late, are_more_due = await client.late_stops(time_limit)
             stops, owners = await position.stops_by_owner(), (await client.owners()).values()
             late = [each for each in late if each not in stops]
             running = [each for each in dict.fromkeys(owners) if each not in (*stops, *late)]

@@ -90,19 +90,6 @@ class SessionAttach:
         found = [each["held"] for _, each in (*control.processes(), *control.workers())]
         return [held for held in found if held]
 
-    @property
-    def awaits_ranks(self) -> bool:
-        """Some host has yet to start its ranks, or a rank that is not held its debugger."""
-        states = [link.state for link in self._links if link.state]
-        live = [state["processes"] for state in states if not state["result"]]
-        spec = self._session.spec
-        all_have_some = len(states) == spec.hosts and all(live)
-        return not (all_have_some or spec.one_launcher or spec.ray) or any(
-            each["selected"] and not each["held"] and each["debugger"] in ("off", "starting")
-            for processes in live
-            for each in processes
-        )
-
     async def run(self) -> int:
         """Returns our exit code."""
         try:
@@ -270,6 +257,7 @@ class SessionAttach:
             run=session.run,
             first_live_host=min((pod["host"] for pod in heard or alive), default=0),
             ranks=session.spec.ranks_text,
+            has_ranks_on_every_host=not (session.spec.one_launcher or session.spec.ray),
             waits_for_debugger=session.spec.wait_for_debugger,
             has_passed_gate=session.has_passed_gate,
             is_finished=session.is_finished,

@@ -5,6 +5,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 from debugjob_api.protocol import dap
 from debugjob_api.protocol.messages import Json
@@ -25,6 +26,11 @@ class Failed(Refused):
     def __init__(self, message: str) -> None:
         super().__init__(message.rpartition("\n")[2] or "that failed")
         self.whole = message
+
+
+class Late(NamedTuple):
+    held: list[str]
+    are_ranks_starting: bool
 
 
 class Client:
@@ -63,13 +69,13 @@ class Client:
         found = (re.fullmatch(r"(.*?) \(.*\) .*, for (.*)", name) for name in names)
         return {each[1]: each[2] for each in found if each}
 
-    async def late_owners(self, wait_until: float = math.inf) -> list[str]:
-        """Who is held, and not in `stops`. Waits for them while there is hope, by loop time."""
+    async def late_stops(self, wait_until: float = math.inf) -> Late:
+        """Those that have not come in time, or by that time of the loop's."""
         while True:
             late = await self.request("debugjobLateStops")
             left = wait_until - asyncio.get_running_loop().time()
             if left <= 0 or not late["areDue"]:
-                return list(late["owners"])
+                return Late(late["held"], late["areStarting"])
             await self.changes.after(self.changes.count, min(left, _LOOK_SECONDS))
 
     async def read(self, reader: asyncio.StreamReader) -> None:

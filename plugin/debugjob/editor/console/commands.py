@@ -196,7 +196,7 @@ class Commands:
         return await self._evaluate(f"%all {expression}", "repl")
 
     async def _ranks(self, _: str) -> str:
-        late = await self._client.late_owners()
+        late = (await self._client.late_stops()).held
         stops, lines = await self.position.stops_by_owner(), []
         others = await self._client.groups()
         for owner in dict.fromkeys([*(await self._client.owners()).values(), *late]):

@@ -89,7 +89,7 @@ class _Console:
 
     async def _pause_if_late(self) -> None:
         """A program that is already running would give no prompt to set a breakpoint at."""
-        await self._client.late_owners()
+        await self._client.late_stops()
         if (
             not (await self._client.request("debugjobWillStop"))["atEntry"]
             and not self._client.stops
@@ -99,7 +99,7 @@ class _Console:
     async def _show_stop(self) -> None:
         client, position = self._client, self._commands.position
         self._is_pausing = False
-        await client.late_owners()
+        await client.late_stops()
         while await self._are_more_stops_due():
             if not await client.changes.after(client.changes.count, _OTHER_RANKS_SECONDS):
                 break

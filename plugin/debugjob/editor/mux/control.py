@@ -52,6 +52,7 @@ class JobState:
     run: int = 1
     first_live_host: int = 0  # Its agent decides who gets the lease.
     ranks: str | None = None  # To debug, as chosen when the job was created.
+    has_ranks_on_every_host: bool = False  # Or will have.
     waits_for_debugger: bool = False
     has_passed_gate: bool = False
     is_finished: bool = False

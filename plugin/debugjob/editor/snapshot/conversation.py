@@ -129,7 +129,7 @@ class Conversation:
             case "debugjobWillStop":
                 return {"atEntry": True}
             case "debugjobLateStops":
-                return {"owners": [], "areDue": False}
+                return {"held": [], "areStarting": False, "areDue": False}
         raise Refused(f"{command} is not supported in a snapshot")
 
     def _announce(self) -> None:
