@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 
 from debugjob_runner.hook.containment import Contained
-from debugjob_runner.hook.unpatched import os, signal, thread
+from debugjob_runner.hook.unpatched import os, signal, sys, thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,16 +27,25 @@ def with_signals_blocked(start: Callable[[], object]) -> None:
 
 def start_thread(work: Callable[[], None]) -> None:
     """Not a threading.Thread, which programs that join or count all their threads would see."""
+    with_signals_blocked(lambda: thread.start_new_thread(_run, (work,)))
 
-    def contained() -> None:
-        _ours.add(thread.get_ident())
-        try:
-            with Contained("a thread of the hook has failed"):
-                work()
-        finally:
-            _ours.discard(thread.get_ident())
 
-    with_signals_blocked(lambda: thread.start_new_thread(contained, ()))
+def _run(work: Callable[[], None]) -> None:
+    _ours.add(thread.get_ident())
+    try:
+        with Contained("a thread of the hook has failed"):
+            work()
+    finally:
+        _ours.discard(thread.get_ident())
+        unlist_this_thread()  # Whatever asked for `current_thread` has listed it, for good.
+
+
+def was_started_by_us() -> bool:
+    """By its stack, as a tracer may ask before the thread's first line."""
+    frame = sys._getframe()
+    while frame.f_back:
+        frame = frame.f_back
+    return frame.f_code is _run.__code__
 
 
 def is_hidden_thread() -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ from typing import Any
 
 from debugjob_runner.hook import unpatched
 from debugjob_runner.hook.descriptors import identity, out_of_the_way
-from debugjob_runner.hook.hidden_threads import with_signals_blocked
+from debugjob_runner.hook.hidden_threads import was_started_by_us, with_signals_blocked
 from debugjob_runner.hook.interrupting import interruptibly
 from debugjob_runner.hook.no_collectives import NoCollectives
 from debugjob_runner.hook.pydevd_frames import patch_stacks
@@ -58,6 +59,12 @@ class _Connection(unpatched.socket.socket):
         return identity(self.fileno()) == self._identity
 
 
+class _Unmonitored:
+    """In the place of a thread's `ThreadInfo`. Connecting would turn its `trace` on."""
+
+    trace = property(lambda _self: False, lambda _self, _value: None)
+
+
 @functools.cache
 def patch_pydevd() -> None:
     from _pydevd_bundle import pydevd_frame_utils, pydevd_vars
@@ -66,6 +73,7 @@ def patch_pydevd() -> None:
     replace_library()
     patch_stacks()
     patch_values()
+    _leave_our_threads_unmonitored()
     start, evaluate = PyDBDaemonThread.start, pydevd_vars.evaluate_expression
     list_frames = pydevd_frame_utils.create_frames_list_from_traceback
 
@@ -87,6 +95,15 @@ def patch_pydevd() -> None:
     PyDBDaemonThread._delete = unlist
     pydevd_vars.evaluate_expression = evaluate_within_limits
     pydevd_frame_utils.create_frames_list_from_traceback = list_frames_from_the_raise
+
+
+def _leave_our_threads_unmonitored() -> None:
+    """From 3.12 on, it would list and pause any thread in which it sees a call."""
+    if monitoring := sys.modules.get("_pydevd_sys_monitoring._pydevd_sys_monitoring"):
+        create = monitoring._create_thread_info
+        vars(monitoring)["_create_thread_info"] = lambda depth: (
+            _Unmonitored() if was_started_by_us() else create(depth + 1)
+        )
 
 
 def poll_less(engine: Any) -> None:
