@@ -33,6 +33,7 @@ from debugjob_runner.hook.pydevd_library import (
 )
 from debugjob_runner.hook.pydevd_patches import patch_pydevd, poll_less, without_delays
 from debugjob_runner.hook.pydevd_stand_in import StandIn
+from debugjob_runner.hook.pydevd_steps import redirect_step
 from debugjob_runner.hook.unpatched import time
 
 _RETRACE_TRIES = 100
@@ -73,21 +74,24 @@ class Debugger:
         prepare_for_green_threads(self._engine)
         self.stand_in = StandIn(self._engine, lambda frame: self.stop_at(frame, is_pause=True))
         self.on_lost_pause: Callable[[FrameType], None] = lambda _frame: None
-        self._notice_lost_pauses()
+        self._follow_pauses()
         watch.share_with(pydevd_sleep.Sleep(self._engine, watch))
         if hide_thread:
             self.ignore_this_thread()
             self._reach_main_thread()
 
-    def _notice_lost_pauses(self) -> None:
-        """A debugpy that dies lets every paused thread go."""
+    def _follow_pauses(self) -> None:
         engine, wait = self._engine, self._engine.do_wait_suspend
 
-        def wait_and_check(thread: Any, frame: FrameType, *args: Any, **kwargs: Any) -> None:
+        def wait_and_check(
+            thread: Any, frame: FrameType, event: str, *args: Any, **kw: Any
+        ) -> None:
             was_alive = not engine.pydb_disposed
             with watch.paused():
-                wait(thread, frame, *args, **kwargs)
-            if was_alive and engine.pydb_disposed:
+                wait(thread, frame, event, *args, **kw)
+            if not engine.pydb_disposed:
+                redirect_step(engine, thread, frame, event)
+            elif was_alive:  # A debugpy that dies lets every paused thread go.
                 self.on_lost_pause(frame)
                 _hand_over(sys._getframe(1).f_locals.get("self"), frame)
             watch.settle()

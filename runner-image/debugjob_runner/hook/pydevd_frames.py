@@ -52,7 +52,18 @@ def evaluate_paused(question: dict[str, Any], dap_frame: int) -> str:
     return evaluate(question, stack, next((at for at in stack if id(at.frame) == frame_id), None))
 
 
+def is_hidden(engine: Any, frame: FrameType) -> bool:
+    """From the editor, as a library's is with `justMyCode`."""
+    path = frame.f_code.co_filename
+    is_filtered = engine.is_files_filter_enabled and engine.apply_files_filter(frame, path, False)
+    return bool(is_filtered or engine.get_file_type(frame) == engine.PYDEV_FILE)
+
+
+def is_debugpys(frame: FrameType) -> bool:
+    return "/_vendored/pydevd/" in frame.f_code.co_filename
+
+
 def is_in_debugpy(frame: FrameType | None) -> bool:
-    while frame and "/_vendored/pydevd/" not in frame.f_code.co_filename:
+    while frame and not is_debugpys(frame):
         frame = frame.f_back
     return frame is not None

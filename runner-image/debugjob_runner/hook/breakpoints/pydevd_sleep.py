@@ -16,6 +16,7 @@ from debugjob_runner.hook.breakpoints.points import LOG, STOP
 from debugjob_runner.hook.breakpoints.tripwire import stacks
 from debugjob_runner.hook.hidden_threads import is_hidden_thread
 from debugjob_runner.hook.main_thread import call_on_main_thread
+from debugjob_runner.hook.pydevd_frames import is_hidden
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -120,12 +121,7 @@ class Sleep:
         return not (is_main or _has_library()) and self._watcher.is_attended()
 
     def hides(self, frame: FrameType) -> bool:
-        engine = self._engine
-        path = frame.f_code.co_filename
-        is_filtered = engine.is_files_filter_enabled and engine.apply_files_filter(
-            frame, path, False
-        )
-        return bool(is_filtered or engine.get_file_type(frame) == engine.PYDEV_FILE)
+        return is_hidden(self._engine, frame)
 
     def _leaves_out(self, path: str) -> bool:
         """As `justMyCode` does a library."""
