@@ -111,7 +111,7 @@ class SourceUploader:
 
     async def _supply(self, link: AgentLink, sender: Sender) -> None:
         try:
-            self.on_uploaded(link.host, await _push(link, sender))
+            await _push(link, sender, self.on_uploaded)
         except FilesChanged:  # As happens while a new pod waits for its node.
             log.info("the files have changed since they were listed")
             self.upload = None if self.upload is sender.upload else self.upload
@@ -149,14 +149,12 @@ class SourceUploader:
         self._changes.notify()
 
 
-async def _push(link: AgentLink, sender: Sender) -> str:
-    """Says what had to be sent."""
-    summary = ""
+async def _push(link: AgentLink, sender: Sender, on_sent: Callable[[int, str], None]) -> None:
     try:
         change, summary = await sender.send(link)
+        on_sent(link.host, summary)  # The run may start, and end this task, before the answer.
         await link.ask_until_answered(COMMIT_SOURCE(change))
     except Refused as refusal:
         if refusal.code != "stale":  # Else someone else has been quicker.
             advice = "Correct that, or upload less (see .debugjobignore), and `rerun`."
             raise DebugJobError(f"host {link.host}: {refusal}", advice) from refusal
-    return summary
