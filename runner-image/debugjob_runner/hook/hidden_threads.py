@@ -62,6 +62,9 @@ def mark_this_thread() -> None:
 
 def unlist_this_thread() -> None:
     threading._active.pop(thread.get_ident(), None)  # type: ignore[attr-defined]
+    # From 3.13 on. Freed at the thread's end, it would make calls for which debugpy lists it again.
+    if locals_of_threads := vars(threading).get("_thread_local_info"):
+        vars(locals_of_threads).pop("_track_dummy_thread_ref", None)
 
 
 os.register_at_fork(after_in_child=_ours.clear)
