@@ -9,14 +9,13 @@ from tests.cluster.images import image_for
 from tests.cluster.leader_worker_set import leader_worker_sets
 from tests.cluster.native.process import VARIANT_FILE
 from tests.support.operator import chart_values, restart_operator
+from tests.support.programs import FIND_LEADER
 from tests.support.waiting import eventually
 
 NODE = VARIANT_FILE.read_text() if VARIANT_FILE.exists() else "image-volumes"
 with_volumes = pytest.mark.skipif(NODE != "image-volumes", reason="the node has no image volumes")
 
-HOSTS = """
-    import os, socket
-    socket.gethostbyname(os.environ["MASTER_ADDR"])
+HOSTS = f"""{FIND_LEADER}
     print("ran", os.environ["RANK"])
 """
 NOT_ON_HOST_1 = """

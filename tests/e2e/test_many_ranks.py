@@ -1,18 +1,15 @@
 """Several hosts find each other, and end together."""
 
-from tests.support.programs import launch
+from tests.support.programs import FIND_LEADER, launch
+
+VARIABLES = f"""{FIND_LEADER}
+    names = "RANK WORLD_SIZE PET_NODE_RANK PET_NNODES JAX_PROCESS_ID MASTER_PORT PET_MASTER_PORT"
+    print(*map(os.getenv, names.split()), leader)
+"""
 
 
 def test_one_window_serves_all_hosts_and_each_finds_its_peers(ws):
-    ws.write(
-        "train.py",
-        """
-        import os, socket
-        names = "RANK WORLD_SIZE PET_NODE_RANK PET_NNODES JAX_PROCESS_ID MASTER_PORT"
-        names += " PET_MASTER_PORT"
-        print(*map(os.getenv, names.split()), socket.gethostbyname(os.environ["MASTER_ADDR"]))
-        """,
-    )
+    ws.write("train.py", VARIABLES)
     ws.spread()
     plugin = ws.run(
         "--hosts", 4, "--attach-timeout", "1s", "-e", "MASTER_PORT=7", "python", "train.py"

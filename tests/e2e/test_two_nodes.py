@@ -2,13 +2,13 @@
 
 from tests.cluster.images import image_for
 from tests.cluster.nodes import node_names
+from tests.support.programs import FIND_LEADER
 
-MEET = """
-    import os, socket, time
+MEET = f"""{FIND_LEADER}
     if os.environ["RANK"] == "0":
         print(socket.create_server(("", 7000)).accept()[0].recv(5).decode())
     else:
-        while (peer := socket.socket()).connect_ex((os.environ["MASTER_ADDR"], 7000)):
+        while (peer := socket.socket()).connect_ex((leader, 7000)):
             time.sleep(0.1)
         peer.sendall(b"hello")
 """

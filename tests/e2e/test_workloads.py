@@ -11,15 +11,14 @@ import pytest
 from tests.cluster import access
 from tests.cluster.accelerators import fake_accelerators
 from tests.cluster.leader_worker_set import leader_worker_sets
+from tests.support.programs import FIND_LEADER
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.xdist_group("workloads")
 
 LWS = ["--workload", "LeaderWorkerSet"]
-PEERS = """
-    import os, socket
+PEERS = f"""{FIND_LEADER}
     os.mkdir("/debugjob/ran")
-    socket.gethostbyname(os.environ["MASTER_ADDR"])
     print(os.environ["RANK"], "of", os.environ["WORLD_SIZE"], os.environ.get("TPU_WORKER_ID"))
 """
 TPU_LABELS = {

@@ -75,7 +75,7 @@ def test_the_editor_and_eval_give_the_same_summary(ws):
     assert "(1048576, 1048576) on cpu (values not read: too large" in pane["huge"]
     assert editor.evaluate(stop, "w", "clipboard").startswith("array([[ 0.,  1.,")
     assert "(values not read: out of time; raise --timeout)" in text_of(
-        ws, "huge", "--timeout", "1s", "--ranks", 0
+        ws, "huge", "--timeout", "5s", "--ranks", 0
     )
 
     assert text_of(ws, "state", "--ranks", 1) == f"rank 1: {editor.evaluate(stop, 'state')}"

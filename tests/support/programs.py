@@ -2,6 +2,16 @@
 
 from tests.support.workspace import line_of
 
+# Cluster DNS may learn of host 0 only after another host has started.
+FIND_LEADER = """
+    import os, socket, time
+    while True:
+        try:
+            leader = socket.gethostbyname(os.environ["MASTER_ADDR"])
+            break
+        except socket.gaierror:
+            time.sleep(0.1)
+"""
 ONE_RANK = """
     import sys
 
